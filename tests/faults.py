@@ -136,6 +136,50 @@ FAULTS = (
         mentions=("libcuda-old",),
     ),
     Fault(
+        "ld-so-conf-overwritten",
+        "libcuda-not-found",
+        "echo /usr/local/cuda/lib64 >/etc/ld.so.conf",
+        holds=has_line("/usr/local/cuda/lib64", "/etc/ld.so.conf"),
+    ),
+    Fault(
+        "toolkit-behind-a-lost-include",
+        "library-missing",
+        "echo $DRIVER >/etc/ld.so.conf",
+        workload=None,
+        holds="ldconfig; ldconfig -p | grep -q libcudart",
+        beds=("lab",),
+    ),
+    Fault(
+        "read-only-old-driver-above-the-include",
+        "libcuda-shadowed",
+        "mkdir /opt/app; cp -L $OLD_DRIVER/libcuda.so.1 $SYSTEM/libz.so.1 /opt/app\n"
+        "mount --bind -o ro /opt/app /opt/app; sed -i '1i /opt/app' /etc/ld.so.conf",
+        holds=has_line("/opt/app", "/etc/ld.so.conf"),
+        mentions=("/etc/ld.so.conf:1",),
+    ),
+    Fault(
+        "old-driver-listed-with-a-library-type",
+        "libcuda-shadowed",
+        "echo $OLD_DRIVER=libc6 >/etc/ld.so.conf.d/00-old.conf",
+        mentions=("00-old.conf:1",),
+        beds=("lab",),
+    ),
+    Fault(
+        "old-copy-under-glibc-hwcaps",
+        "libcuda-shadowed",
+        "mkdir -p $SYSTEM/glibc-hwcaps/x86-64-v2; cp -a $OLD_DRIVER/libcuda.so* $SYSTEM/glibc-hwcaps/x86-64-v2",
+        holds="ldconfig -X; /usr/bin/python3 /usr/local/share/workload.py cuda",
+        mentions=("meant for this CPU",),
+    ),
+    Fault(
+        "old-copy-in-a-cpu-subfolder-of-the-library-path",
+        "libcuda-shadowed",
+        "mkdir -p /opt/app/tls/x86_64; cp -L $OLD_DRIVER/libcuda.so.1 /opt/app/tls/x86_64\n"
+        + profile("export LD_LIBRARY_PATH=/opt/app"),
+        mentions=("meant for this CPU",),
+        beds=("lab",),
+    ),
+    Fault(
         "nvml-stub",
         "libcuda-stub",
         "mkdir /opt/old; cp $STUBS/libnvidia-ml.so /opt/old/libnvidia-ml.so.1; echo /opt/old >/etc/ld.so.conf.d/0.conf",

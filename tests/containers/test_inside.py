@@ -7,7 +7,15 @@ from tests.wsl.hosts import INSTALL, NON_FREE, SYSTEM, finding, library
 
 PODMAN, DOCKER = "touch /run/.containerenv\n", "touch /.dockerenv\n"
 READ_ONLY = "for folder in /etc /usr /var; do mount --bind -o ro $folder $folder; done\n"
-FOR_THE_IMAGE = ("three-at-once", "hidden-gpu", "stub-shadow", "stub-preloaded", "no-dev-link", "dangling-alternative")
+FOR_THE_IMAGE = (
+    "three-at-once",
+    "hidden-gpu",
+    "stub-shadow",
+    "stub-preloaded",
+    "no-dev-link",
+    "dangling-alternative",
+    "ld-so-conf-overwritten",
+)
 SOURCE = '#include "/usr/local/share/standins/libcuda.c"'
 
 

@@ -117,3 +117,8 @@ def test_any_text_is_read_without_loss(tail):
 )
 def test_lists_keep_their_other_entries(path, before, after):
     assert edit_list(before, ["/new"], ["/bad"], path) == after
+
+
+@pytest.mark.parametrize("before", ["/a\n", "/a\ninclude /own\n", "include /own\n/a\n"])
+def test_a_leading_entry_comes_first_and_once(before):
+    assert edit_list(before, [], [], "/x.conf", ["include /own"]) == "include /own\n/a\n"

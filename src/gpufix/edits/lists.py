@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from gpufix.model.names import LOADER_PRELOAD
 
@@ -13,10 +13,11 @@ def line_entries(line: str, path: str) -> list[str]:
     return [entry for entry in (re.split(r"[\s:]", content) if path == LOADER_PRELOAD else [content]) if entry]
 
 
-def edit_list(text: str, add: Iterable[str], remove: Iterable[str], path: str) -> str:
+def edit_list(text: str, add: Iterable[str], remove: Iterable[str], path: str, lead: Sequence[str] = ()) -> str:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
-    for entry in remove:
+    for entry in (*remove, *lead):
         lines = [_without(line, entry, path) for line in lines]
+    lines[:0] = [f"{entry}\n" for entry in lead]
     present = {entry for line in lines for entry in line_entries(line, path)}
     text = "".join(lines)
     for entry in add:

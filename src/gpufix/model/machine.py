@@ -105,6 +105,7 @@ class ConfEntry:
     real: str
     file: str
     line: int
+    is_early: bool = False  # read before gpufix's first conf file
 
 
 @dataclass(frozen=True)

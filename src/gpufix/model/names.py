@@ -62,6 +62,7 @@ VARIABLES = (
 SCHEDULER_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "SGE_TASK_ID", "_CONDOR_SLOT")
 
 SYSTEM_STATE, USER_STATE = "/var/lib/gpufix", ".local/state/gpufix"
+LOADER_CONF = "/etc/ld.so.conf"
 LOADER_CACHE = "/etc/ld.so.cache"
 LOADER_PRELOAD = "/etc/ld.so.preload"
 # ldconfig reads its folder in byte order, and these sort before "00-x" and after "x86_64-linux-gnu".

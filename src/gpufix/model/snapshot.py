@@ -57,3 +57,4 @@ class Snapshot:
     container: Container = field(default_factory=Container)
     container_host: ContainerHost = field(default_factory=ContainerHost)
     opencl: OpenClRoutes = field(default_factory=OpenClRoutes)
+    unread_confs: Tuple[str, ...] = ()  # of gpufix's own, those that no include line leads ldconfig to

@@ -32,6 +32,7 @@ class EditList:
     path: str
     add: Tuple[str, ...] = ()
     remove: Tuple[str, ...] = ()
+    lead: Tuple[str, ...] = ()  # added at the top
 
 
 @dataclass(frozen=True)

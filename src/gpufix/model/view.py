@@ -101,6 +101,7 @@ class Folder:
     only: Optional[str] = None  # "driver" or "cudnn", where it holds no other libraries
     default: bool = False  # the loader searches it unasked
     driver_files: Tuple[str, ...] = ()  # under the names that programs ask for; listed only for a mixed folder
+    for_this_cpu: bool = False  # a searched folder's subfolder, such as glibc-hwcaps/x86-64-v2, which outranks it
 
 
 @dataclass(frozen=True)

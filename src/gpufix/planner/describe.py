@@ -102,7 +102,7 @@ def diff_of(change: steps.Change, preview: Preview | None) -> tuple[str, ...]:
                 lines += _marked("+", edited_word(edits[0].assignment, edits, change.path) or "")
             return tuple(lines)
         case steps.EditList():
-            return (*(f"- {entry}" for entry in change.remove), *(f"+ {entry}" for entry in change.add))
+            return (*(f"- {entry}" for entry in change.remove), *(f"+ {entry}" for entry in change.lead + change.add))
         case steps.WriteFile():
             return tuple(_marked("+", change.content))
         case steps.Symlink():

@@ -49,6 +49,8 @@ def why_it_wins(context: Context, copy: Copy) -> str:
         return f"It wins because {copy.route} has {copy.entry}, set by {set_by(context, copy.route, copy.entry)}"
     if copy.route == routes.PRELOAD_FILE:
         return f"It wins because {LOADER_PRELOAD} loads it into every program"
+    if context.folder(copy.folder).for_this_cpu:
+        return "It wins because the loader tries such a subfolder, meant for this CPU, before the folders themselves"
     entries = conf_entries(context, copy)
     if copy.route == routes.CACHE and entries:
         return f"It wins because it is first in the loader's cache, through {entries[0].file}:{entries[0].line}"

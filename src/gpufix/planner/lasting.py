@@ -98,6 +98,7 @@ def _as_shell(change: steps.Change) -> str | None:
         case steps.EditList():
             scripts = [rf"s%(^|[[:space:]:]){_literal(entry)}([[:space:]:]|$)%\1%" for entry in change.remove]
             parts = [f"sed -Ei {shlex.quote(script)} {path}" for script in scripts]
+            parts += [f'{_print(list(change.lead))} "$(cat {path})" >{path}'] * bool(change.lead)
             return " && ".join(parts + [f"{_print(list(change.add))} >>{path}"] * bool(change.add))
         case steps.EditVariables():
             return " && ".join(f"sed -Ei {shlex.quote(script)} {path}" for script in _substitutions(change))
@@ -141,6 +142,7 @@ def _environment_line(context: Context, diagnosis: Diagnosis, changes: list[step
     values = values_after(diagnosis.fix.shell, context.view.variables)
     written = next((change.content for change in changes if isinstance(change, steps.WriteFile)), None)
     listed = [entry for change in changes if isinstance(change, steps.EditList) for entry in change.add]
+    listed = [entry for entry in listed if entry.startswith("/")]
     if code in _WRONG_LIBRARY:
         values = _leading_to_the_driver(context, values)
     elif code.startswith("opencl-icd") and written:

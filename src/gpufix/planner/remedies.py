@@ -54,7 +54,19 @@ def list_folder(context: Context, conf: str, folder: str) -> Fix:
     change = EditList(context.file(conf).location, add=(folder,))
     listed = any((entry.file, entry.folder) == (change.path, folder) for entry in context.snapshot.loader_conf)
     added = NO_FIX if listed else context.change(conf, change, f"Put {folder} on the loader's path")
-    return _then(added, refresh_cache(context))
+    return _then(_then(added, _include(context, conf)), refresh_cache(context))
+
+
+def _include(context: Context, conf: str) -> Fix:
+    """For an ld.so.conf that has lost its include line, or that names a rival's folder above it."""
+    snapshot, line = context.snapshot, f"include {conf}"
+    rivals = {folder.real for folder in context.view.folders.values()}
+    is_outranked = conf == names.FIRST_CONF and any(x.is_early and x.real in rivals for x in snapshot.loader_conf)
+    if not (is_outranked or conf in snapshot.unread_confs):
+        return NO_FIX
+    path, is_first = context.file(names.LOADER_CONF).location, conf == names.FIRST_CONF
+    change = EditList(path, lead=(line,)) if is_first else EditList(path, add=(line,))
+    return context.change(names.LOADER_CONF, change, f"Put `{line}` {'first' if is_first else 'last'} in {path}")
 
 
 def link_in_own_folder(context: Context, links: dict[str, str]) -> Fix:
@@ -84,7 +96,8 @@ def promote(context: Context, name: str, good: Copy, accepts: Accepts) -> Fix:
             break
         if copy.state in _IN_THE_WAY:
             cleared = _clear(context, name, copy, accepts)
-            if cleared.by_hand and copy.route in (routes.CACHE, routes.DEFAULT):
+            can_outrank = copy.route in (routes.CACHE, routes.DEFAULT) and not context.folder(copy.folder).for_this_cpu
+            if cleared.by_hand and can_outrank:
                 must_outrank = True
             else:
                 fix += cleared
@@ -128,7 +141,7 @@ def _clear(context: Context, name: str, copy: Copy, accepts: Accepts) -> Fix:
         if strays.by_hand and (folder.default or entries):
             return unlisted  # The loader still finds that folder's other libraries.
         return strays + Fix(shell=unlisted.shell)
-    if not entries and not folder.default and copy.route == routes.CACHE:
+    if not (entries or folder.default or folder.for_this_cpu) and copy.route == routes.CACHE:
         return refresh_cache(context)
     unlisted = together(_unlist(context, entry.file, entry.folder) for entry in entries)
     may_unlist = is_expendable and unlisted.is_automatic and not _COMMON_FOLDER.fullmatch(copy.folder)
@@ -145,9 +158,12 @@ def _unlist(context: Context, file: str, folder: str) -> Fix:
 
 def _move_strays(context: Context, copy: Copy, beside: list[Copy]) -> Fix:
     """The files behind the link go too, or the next ldconfig would link them again."""
-    paths = [copy.path, *(other.path for other in beside)]
-    if posixpath.dirname(copy.real) == context.folder(copy.folder).real:
-        paths.append(copy.real)
+    folder = context.folder(copy.folder)
+    is_here = posixpath.dirname(copy.real) == folder.real
+    if folder.for_this_cpu and copy.route == routes.CACHE:
+        # There ldconfig follows, or deletes, a link of any name, so only the file behind it can be put aside.
+        return move_aside(context, copy.real) if is_here else by_hand(f"Remove the link {copy.path}.")
+    paths = [copy.path, *(other.path for other in beside), *[copy.real] * is_here]
     if copy.route == routes.LIBRARY_PATH and not conf_entries(context, copy):
         paths = [copy.path]  # ldconfig never looks here.
     return together(move_aside(context, path) for path in dict.fromkeys(paths))

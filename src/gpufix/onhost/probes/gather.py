@@ -30,6 +30,7 @@ from gpufix.onhost.probes.toolkit import probe_gcc, probe_toolkit_links, probe_t
 from gpufix.onhost.process import in_background
 
 _OWN_PATHS = (
+    names.LOADER_CONF,
     names.LOADER_CACHE,
     names.LOADER_PRELOAD,
     names.FIRST_CONF,
@@ -84,6 +85,7 @@ def gather(request: Probe, opening: Opening) -> Snapshot:
         nodes=nodes,
         xids=hardware.probe_xids(kernel_log),
         loader_conf=settings.conf,
+        unread_confs=settings.unread_confs,
         toolkits=probe_toolkits(),
         toolkit_links=links,
         toolkit_target=os.path.realpath(names.TOOLKIT_LINK) if os.path.isdir(names.TOOLKIT_LINK) else None,

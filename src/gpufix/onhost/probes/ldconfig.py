@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import struct
@@ -9,9 +10,10 @@ from typing import NamedTuple
 
 from gpufix.edits.lists import line_entries
 from gpufix.model.machine import ConfEntry
-from gpufix.model.names import LOADER_CACHE, LOADER_PRELOAD
-from gpufix.onhost.reading import read_text
+from gpufix.model.names import FIRST_CONF, LAST_CONF, LOADER_CACHE, LOADER_CONF, LOADER_PRELOAD
+from gpufix.onhost.reading import read_text, real_path
 
+_OWN_CONFS = (FIRST_CONF, LAST_CONF)
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _HEADER_SIZE, _ENTRY_SIZE = 48, 24
 _ABI_FLAGS = {"x86_64": 0x303, "aarch64": 0xA03, "ppc64le": 0x503}
@@ -22,6 +24,7 @@ class LoaderSettings(NamedTuple):
     cache: dict[str, list[str]]
     preload: list[str]
     defaults: tuple[str, ...]
+    unread_confs: tuple[str, ...] = ()
 
 
 def probe_loader_settings() -> LoaderSettings:
@@ -31,7 +34,10 @@ def probe_loader_settings() -> LoaderSettings:
     except OSError:
         cache = {}
     preload = [entry for line in read_text(LOADER_PRELOAD).split("\n") for entry in line_entries(line, LOADER_PRELOAD)]
-    return LoaderSettings(tuple(read_conf("/etc/ld.so.conf", set())), cache, preload, _default_folders())
+    seen: set[str] = set()
+    conf = tuple(read_conf(LOADER_CONF, seen))
+    unread = tuple(own for own in _OWN_CONFS if os.path.realpath(own) not in seen)
+    return LoaderSettings(conf, cache, preload, _default_folders(), unread)
 
 
 def read_conf(path: str, seen: set[str]) -> list[ConfEntry]:
@@ -45,11 +51,20 @@ def read_conf(path: str, seen: set[str]) -> list[ConfEntry]:
             keyword, *patterns = text.split()
             if keyword == "include":
                 for pattern in patterns:
-                    for included in sorted(glob.glob(os.path.join(os.path.dirname(path), pattern))):
+                    for included in _included(os.path.join(os.path.dirname(path), pattern)):
                         entries += read_conf(included, seen)
             elif text.startswith("/"):
-                entries.append(ConfEntry(text, os.path.realpath(text), file, number))
+                folder = text.partition("=")[0].rstrip()  # The rest names a kind of C library.
+                is_early = real_path(FIRST_CONF) not in seen
+                entries.append(ConfEntry(text, os.path.realpath(folder), file, number, is_early))
     return entries
+
+
+def _included(pattern: str) -> list[str]:
+    """With gpufix's own files where they would come, even before they are written."""
+    folder, name = os.path.split(pattern)
+    own = [os.path.basename(conf) for conf in _OWN_CONFS if real_path(os.path.dirname(conf)) == real_path(folder)]
+    return sorted({*glob.glob(pattern), *(os.path.join(folder, each) for each in fnmatch.filter(own, name))})
 
 
 def parse_cache(data: bytes) -> dict[str, list[str]]:

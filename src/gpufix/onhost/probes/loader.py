@@ -20,6 +20,8 @@ from gpufix.onhost.reading import list_folder, real_path
 
 CONDA = "conda"  # The route by which an active environment's programs come to its OpenCL loader: their RPATH.
 _UNTRACED = (routes.PRELOAD_VARIABLE, routes.PRELOAD_FILE, CONDA)
+# Before glibc 2.37 the loader knew the plain names too.
+_CPU_SUBFOLDERS = re.compile(r"(/(glibc-hwcaps/[^/]+|tls|haswell|xeon_phi|avx512_1|x86_64|aarch64|atomics)){1,4}$")
 _FATAL = ("empty", "corrupt")  # The loader stops at these, and passes over files that are otherwise unfit.
 
 
@@ -51,7 +53,13 @@ class Loader:
         driver = [file for file in files if DRIVER_FILE.match(file)]
         only = "driver" if driver == files else "cudnn" if all(file.startswith("libcudnn") for file in files) else None
         sonames = {read_elf(real_path(os.path.join(path, file))).soname for file in driver} if not only else set()
-        return Folder(real, only, driver_files=tuple(file for file in driver if file in sonames))
+        named = tuple(file for file in driver if file in sonames)
+        return Folder(real, only, driver_files=named, for_this_cpu=self._is_cpu_subfolder(real))
+
+    def _is_cpu_subfolder(self, real: str) -> bool:
+        searched = {*map(real_path, (*self.library_path, *self.settings.defaults))}
+        searched.update(entry.real for entry in self.settings.conf)
+        return real not in searched and _CPU_SUBFOLDERS.sub("", real) in searched
 
     def copies(self, name: str, also_in: Iterable[str] = ()) -> list[Copy]:
         """In the loader's order, followed by those that it does not come to."""

@@ -30,7 +30,7 @@ class Performer:
         if isinstance(change, steps.EditVariables):
             self._edit_variables(change)
         elif isinstance(change, steps.EditList):
-            text = edit_list(self._text_of(change.path), change.add, change.remove, change.path)
+            text = edit_list(self._text_of(change.path), change.add, change.remove, change.path, change.lead)
             self._write(change.path, os.fsencode(text))
         elif isinstance(change, steps.WriteFile):
             self._write(change.path, os.fsencode(change.content))
