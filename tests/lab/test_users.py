@@ -59,6 +59,19 @@ def test_what_pam_sets_belongs_to_a_fresh_login(lab):
     assert "'3', set by /etc/security/pam_env.conf:1" in result.host["findings"][0]["evidence"][0]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("line", "code"), [("CUDA_VISIBLE_DEVICES=3", 0), ("CUDA_VISIBLE_DEVICES DEFAULT=3", 4)])
+def test_a_users_own_pam_file_counts_where_pam_reads_it(lab, line, code):
+    lab.sh(f"echo '{line}' >/home/ada/.pam_environment; chown ada: /home/ada/.pam_environment")
+    lab.sh("sed -i 's/ user_readenv=1//' /etc/pam.d/*")
+    assert (lab.works(user="ada"), lab.gpufix("plan --user ada").code) == (True, 0)
+    lab.sh("sed -i 's/pam_env.so/& user_readenv=1/' /etc/pam.d/*")
+    assert not lab.works(user="ada")
+    result = lab.gpufix("apply --yes --user ada")
+    assert (result.code, lab.works(user="ada")) == (code, code == 0), result.out
+    assert "set by /home/ada/.pam_environment:1" in result.host["findings"][0]["evidence"][0]
+
+
 def test_a_user_with_sudo_mends_their_own_files_and_the_systems_in_one_run(lab):
     lab.sh(profile(MASK, "/home/ops/.profile") + "chgrp video /dev/nvidiactl; chmod 660 /dev/nvidiactl")
     before = lab.fingerprint()

@@ -86,8 +86,7 @@ class Activation(NamedTuple):
 
 
 def trace_login(account: Account, inherited: Mapping[str, str], activation: Activation) -> Login:
-    start = {"PATH": _CLEAN_PATH, **inherited}
-    changes = [Change(None, {}, dict(start)), *pam_changes(start, account.home)]
+    changes = pam_changes({"PATH": _CLEAN_PATH, **inherited}, account.home)
     env = {
         **changes[-1].after,
         "HOME": account.home,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Iterator, Mapping
 
@@ -11,25 +12,43 @@ from gpufix.onhost.probes.origins import Change, Place
 from gpufix.onhost.reading import read_text
 
 _RULES = "/etc/security/pam_env.conf"
+_USER_RULES = ".pam_environment"
+_LOGIN_SERVICES = ("sshd", "login", "gdm-password", "system-auth", "password-auth")
 _OPTION = re.compile(r'[ \t]+(DEFAULT|OVERRIDE)=("[^"]*"|[^"\s]*)')
 # PAM passes over a line with anything else on it, even a space at its end.
 _RULE = re.compile(rf"(\w+)(?:{_OPTION.pattern}){{1,2}}")
 
 
 def pam_changes(start: Mapping[str, str], home: str) -> list[Change]:
-    changes = list(_rules(start, home))
-    return changes + list(_environment_file(changes[-1].after if changes else start))
+    """The first is the start itself."""
+    changes = [Change(None, {}, start), *_rules(_RULES, start, home)]
+    changes += _environment_file(changes[-1].after)
+    own = os.path.join(home, _USER_RULES)
+    if os.path.exists(own) and _reads_users_rules():
+        changes += _rules(own, changes[-1].after, home)
+    return changes
 
 
-def _rules(values: Mapping[str, str], home: str) -> Iterator[Change]:
-    for number, line in enumerate(read_text(_RULES).split("\n"), 1):
-        rule = _RULE.fullmatch(line.partition("#")[0])
-        if rule and rule.group(1) in VARIABLES:
-            options = {key: _expanded(text, values, home) for key, text in _OPTION.findall(rule.group())}
-            value = options.get("OVERRIDE") or options.get("DEFAULT")
-            if value:
-                before, values = values, {**values, rule.group(1): value}
-                yield Change(Place(_RULES, number), before, values)
+def _reads_users_rules() -> bool:
+    settings = "\n".join(read_text(f"/etc/pam.d/{service}") for service in _LOGIN_SERVICES)
+    return re.search(r"^[^#\n]*pam_env\.so[^#\n]*user_readenv=1", settings, re.MULTILINE) is not None
+
+
+def _rules(path: str, values: Mapping[str, str], home: str) -> Iterator[Change]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        name, value = _setting(line.partition("#")[0], values, home)
+        if name in VARIABLES and value is not None:
+            before, values = values, {**values, name: value}
+            yield Change(Place(path, number), before, values)
+
+
+def _setting(line: str, values: Mapping[str, str], home: str) -> tuple[str, str | None]:
+    rule = _RULE.fullmatch(line)
+    if rule:
+        options = {key: _expanded(text, values, home) for key, text in _OPTION.findall(line)}
+        return rule.group(1), options.get("OVERRIDE") or options.get("DEFAULT") or None
+    plain = re.fullmatch(r"(\w+)=(\S*)", line)  # Taken as it stands, quotes and all.
+    return (plain.group(1), plain.group(2)) if plain else ("", None)
 
 
 def _expanded(text: str, values: Mapping[str, str], home: str) -> str:
