@@ -87,6 +87,25 @@ def test_a_user_with_sudo_mends_their_own_files_and_the_systems_in_one_run(lab):
     assert lab.fingerprint() == before
 
 
+@pytest.mark.slow
+def test_an_inventorys_local_host_takes_its_sudo_settings(lab):
+    lab.sh("rm /etc/OpenCL/vendors/nvidia.icd /etc/sudoers.d/*; echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/ops")
+    lab.sh("echo ops:right | chpasswd")
+
+    def apply(settings):
+        lab.sh(f"echo 'here ansible_connection=local {settings}' >/tmp/hosts")
+        result = lab.gpufix("apply --yes -i /tmp/hosts", "ops")
+        return result.code, " ".join(result.host["notes"])
+
+    assert apply("ansible_become_password=wrong") == (
+        3,
+        "The remaining steps need root: sudo did not accept the password.",
+    )
+    code, notes = apply("ansible_become_password=right ansible_become=false")
+    assert (code, "forbids sudo" in notes) == (3, True)
+    assert apply("ansible_become_password=right") == (0, "")
+
+
 def test_a_user_without_root_mends_what_is_theirs_and_is_told_the_rest(lab):
     lab.sh(profile(MASK, "/home/ada/.profile") + "rm /etc/OpenCL/vendors/nvidia.icd")
     result = lab.gpufix("apply --yes", "ada")

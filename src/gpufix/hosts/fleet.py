@@ -65,7 +65,14 @@ def connect(
 
 def _host(target: Target, probe: Probe, timeout: float) -> Host:
     if target.connection == LOCAL:
-        return LocalHost(probe.user, probe.deadline, probe=probe, name=target.name)
+        return LocalHost(
+            probe.user,
+            probe.deadline,
+            probe=probe,
+            name=target.name,
+            may_sudo=target.become is not False,
+            sudo_password=target.become_password,
+        )
     from gpufix.hosts.links import ContainerLink, SshLink
     from gpufix.hosts.remote import RemoteHost
 

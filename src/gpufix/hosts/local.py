@@ -30,7 +30,6 @@ _PLAIN = Probe()
 
 class LocalHost:
     is_local = True
-    why_no_root = "run gpufix again with sudo"
 
     def __init__(
         self,
@@ -39,6 +38,8 @@ class LocalHost:
         *,
         probe: Probe = _PLAIN,
         name: str | None = None,
+        may_sudo: bool = True,
+        sudo_password: str | None = None,
     ) -> None:
         """`probe` adds what else to look at, such as an interpreter."""
         invoker = account_of(sudo_user() or os.geteuid())
@@ -50,16 +51,27 @@ class LocalHost:
         self.has_root = os.geteuid() == 0
         self._probe = replace(probe, user=self.user, deadline=deadline)
         self._is_invoker = subject.uid == invoker.uid
+        self._may_sudo, self._sudo_password = may_sudo, sudo_password
+        self.why_no_root = "run gpufix again with sudo" if may_sudo else "the inventory forbids sudo"
 
     def gain_root(self) -> bool:
         sudo = find_tool("sudo")
-        if not self.has_root and sudo:
+        if self.has_root or not (sudo and self._may_sudo):
+            return self.has_root
+        if self._sudo_password is not None and _succeeds([sudo, "-n", "-k", "true"]):
+            self._sudo_password = None  # It is the other hosts'.
+        if self._sudo_password is not None:
+            self.has_root = self._may_sudo = self._renew_sudo()  # Another try could lock the account.
+            self.why_no_root = "sudo did not accept the password"
+        else:
             # sudo asks for the password itself, on the terminal, so it never passes through gpufix.
-            attempts = [[sudo, "-n", "true"], *([[sudo, "-v"]] if sys.stdin and sys.stdin.isatty() else [])]
-            self.has_root = any(
-                subprocess.run(argv, check=False, capture_output="-n" in argv).returncode == 0 for argv in attempts
-            )
+            can_ask = bool(sys.stdin and sys.stdin.isatty())
+            self.has_root = _succeeds([sudo, "-n", "true"]) or (can_ask and subprocess.call([sudo, "-v"]) == 0)
         return self.has_root
+
+    def _renew_sudo(self) -> bool:
+        """For each command, since a rollout outlasts sudo's memory, and comes to this machine last."""
+        return _succeeds(["sudo", "-S", "-v"], f"{self._sudo_password}\n")
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -107,11 +119,22 @@ class LocalHost:
             request = replace(request, proxies=self._proxies())
         owner = None if isinstance(request, Reboot) else request.user
         as_root = owner is None or owner != self.user
-        return read_reply(Outcome, *run_operation(_run, _script(), program(encode(request)), as_root=as_root))
+        return read_reply(Outcome, *run_operation(self._run, _script(), program(encode(request)), as_root=as_root))
 
     def _ask(self, wanted: type[T], request: Probe | Request, *, sudo: bool) -> T:
         """Reading goes around pyinfra, whose import alone would take as long as a whole plan."""
-        return read_reply(wanted, *_run(_script(), program(encode(request)), as_root=sudo))
+        return read_reply(wanted, *self._run(_script(), program(encode(request)), as_root=sudo))
+
+    def _run(self, script: str, source: str, *, as_root: bool) -> tuple[str, str]:
+        needs_sudo = as_root and os.geteuid() != 0
+        if needs_sudo and self._sudo_password is not None:
+            self._renew_sudo()
+        argv = [*["sudo", "-n"] * needs_sudo, *shlex.split(script)]
+        try:
+            done = subprocess.run(argv, input=source.encode(), capture_output=True, env=CLEAN_ENV, check=False)
+        except OSError as error:
+            raise HostError(f"cannot start {argv[0]}: {error.strerror}") from None
+        return os.fsdecode(done.stdout), os.fsdecode(done.stderr)
 
 
 def _script() -> str:
@@ -120,10 +143,6 @@ def _script() -> str:
     )
 
 
-def _run(script: str, source: str, *, as_root: bool) -> tuple[str, str]:
-    argv = [*(["sudo", "-n"] if as_root and os.geteuid() != 0 else []), *shlex.split(script)]
-    try:
-        done = subprocess.run(argv, input=source.encode(), capture_output=True, env=CLEAN_ENV, check=False)
-    except OSError as error:
-        raise HostError(f"cannot start {argv[0]}: {error.strerror}") from None
-    return os.fsdecode(done.stdout), os.fsdecode(done.stderr)
+def _succeeds(argv: list[str], typed: str = "") -> bool:
+    done = subprocess.run(argv, input=os.fsencode(typed), capture_output=True, env=CLEAN_ENV, check=False)
+    return done.returncode == 0
