@@ -72,3 +72,21 @@ def test_provisioning_killed_all_along_its_way(start, then):
         site.machine.close()
     print(f"killed at {points.index(point)} points")
     assert point > 60
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "echo 'deb [trusted=yes check-valid-until=no] file:/srv/debian stable main' >site.list",
+        "printf 'Types: deb\\nURIs: file:/srv/debian\\nSuites: stable\\nComponents: main\\nSigned-By:\\n' >a.sources\n"
+        "sed 's/^$/./; s/^/ /' /srv/key.asc >>a.sources",
+    ],
+    ids=["options", "inline-key"],
+)
+def test_non_free_is_added_with_the_settings_of_the_sites_own_entry(lab, entry):
+    Site(lab, "apt").sh(f"apt-get -q update; cd /etc/apt/sources.list.d; {entry}")
+    lab.sh("echo 'driver: {version: \"535\", source: distro}' >/tmp/site.yaml")
+    added = lab.gpufix("plan -r /tmp/site.yaml").host["steps"][0]["change"]["repository"]
+    lab.sh(f"cat >{added['path']} <<'END'\n{added['content']}END")
+    assert "debian/dists/stable/non-free/" in lab.sh("apt-get update --print-uris")

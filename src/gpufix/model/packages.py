@@ -99,6 +99,7 @@ class Source:
     components: Tuple[str, ...] = ()
     signed_by: Optional[str] = None
     key_missing: bool = False
+    settings: Tuple[str, ...] = ()  # deb822 fields, besides a key's path, that apt wants alike in all its entries
 
     @property
     def is_nvidia(self) -> bool:

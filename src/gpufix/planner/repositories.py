@@ -69,9 +69,8 @@ def non_free_repository(context: Context) -> Repository | None:
         lacking = [component for component in _NON_FREE_COMPONENTS if component not in present]
         if lacking:
             signed_by = f"Signed-By: {source.signed_by}\n" if source.signed_by else ""
-            stanzas.append(
-                f"Types: deb\nURIs: {source.url}\nSuites: {source.suite}\nComponents: {' '.join(lacking)}\n{signed_by}"
-            )
+            fields = f"Types: deb\nURIs: {source.url}\nSuites: {source.suite}\nComponents: {' '.join(lacking)}\n"
+            stanzas.append(fields + signed_by + "".join(f"{setting}\n" for setting in source.settings))
     path = "/etc/apt/sources.list.d/gpufix-non-free.sources"
     is_added = any(source.file == path for source in sources)
     return Repository(NON_FREE, path, "\n".join(dict.fromkeys(stanzas))) if stanzas and not is_added else None
@@ -80,7 +79,12 @@ def non_free_repository(context: Context) -> Repository | None:
 def _debians_own(sources: tuple[Source, ...]) -> list[Source]:
     """Vendors name their folders debian too, but have keys of their own. So may a mirror, which then stands alone."""
     alike = [x for x in sources if "main" in x.components and "debian" in x.url.rstrip("/").rpartition("/")[2]]
-    return [x for x in alike if x.signed_by is None or "debian-archive" in x.signed_by] or alike
+    return [x for x in alike if not _has_own_key(x)] or alike
+
+
+def _has_own_key(source: Source) -> bool:
+    is_inline = any(setting.startswith("Signed-By") for setting in source.settings)
+    return is_inline or "debian-archive" not in (source.signed_by or "debian-archive")
 
 
 def container_toolkit_repository(context: Context) -> Repository | None:

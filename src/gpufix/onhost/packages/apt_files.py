@@ -15,6 +15,12 @@ SOURCE_FOLDER = "/etc/apt/sources.list.d"
 _STATUS = "/var/lib/dpkg/status"
 _FIELD = re.compile(r"^(Package|Status|Architecture|Version): (.*)", re.MULTILINE)
 _ONE_LINE = re.compile(r"^\s*deb\s+(?:\[([^\]]*)\]\s+)?(\S+)\s+(\S+)([^#\n]*)", re.MULTILINE)
+_STANZA_FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
+# apt refuses to work at all while two entries for one archive differ in any of these.
+_MUST_AGREE = (
+    *("trusted", "allow-insecure", "allow-weak", "allow-downgrade-to-insecure", "inrelease-path"),
+    *("check-valid-until", "valid-until-min", "valid-until-max", "check-date", "date-max-future"),
+)
 _SETTLED = ("installed", "triggers-awaited", "triggers-pending")
 
 
@@ -44,20 +50,25 @@ def sources() -> list[Source]:
     found = []
     for file in ("/etc/apt/sources.list", *sorted(glob.glob(f"{SOURCE_FOLDER}/*.list"))):
         for options, url, suite, components in _ONE_LINE.findall(read_text(file)):
-            key = re.search(r"signed-by=(\S+)", options)
-            found.append(_source(file, url, suite, components, key.group(1) if key else None))
+            fields = dict(re.findall(r"([\w-]+)=(\S+)", options), components=components)
+            found.append(_source(file, url, suite, fields))
     for file in sorted(glob.glob(f"{SOURCE_FOLDER}/*.sources")):
         for stanza in re.split(r"\n\s*\n", read_text(file)):
-            fields = {key.lower(): value.strip() for key, value in re.findall(r"^([\w-]+):(.*)", stanza, re.MULTILINE)}
+            fields = {key.lower(): value.strip() for key, value in _STANZA_FIELD.findall(stanza)}
             if "deb" in fields.get("types", "").split() and fields.get("enabled") != "no":
                 found += [
-                    _source(file, url, suite, fields.get("components", ""), fields.get("signed-by") or None)
+                    _source(file, url, suite, fields)
                     for url in fields.get("uris", "").split()
                     for suite in fields.get("suites", "").split()
                 ]
     return found
 
 
-def _source(file: str, url: str, suite: str, components: str, key: str | None) -> Source:
+def _source(file: str, url: str, suite: str, fields: dict[str, str]) -> Source:
+    key = fields.get("signed-by") or None
+    settings = [f"{name.title()}: {fields[name]}" for name in _MUST_AGREE if name in fields]
+    if key and "-----BEGIN" in key:
+        key, settings = None, [*settings, f"Signed-By:\n {key}"]
     is_missing = bool(key and key.startswith("/") and "," not in key and not os.path.isfile(key))
-    return Source(file, without_credentials(url), suite, tuple(components.split()), key, is_missing)
+    components = tuple(fields.get("components", "").split())
+    return Source(file, without_credentials(url), suite, components, key, is_missing, tuple(settings))
