@@ -15,6 +15,7 @@ from cuda.bindings import driver as bindings
 from gpufix.hosts.bundle import program
 from gpufix.hosts.replies import read_reply
 from gpufix.knowledge.findings import CATALOGUE
+from gpufix.model import cuda_errors
 from gpufix.model.codec import encode
 from gpufix.model.names import CHECKS
 from gpufix.model.probe import Probe
@@ -83,6 +84,8 @@ def test_cuda_constants_agree_with_nvidias_bindings():
     assert {
         code: bindings.CUresult(code).name.removeprefix("CUDA_ERROR_") for code in driver.ERROR_NAMES
     } == driver.ERROR_NAMES
+    numbers = {name: value for name, value in vars(cuda_errors).items() if isinstance(value, int)}
+    assert {name: getattr(bindings.CUresult, f"CUDA_ERROR_{name}") for name in numbers} == numbers
     for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR"):
         assert getattr(driver, name) == getattr(bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
 

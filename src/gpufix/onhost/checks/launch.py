@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
+from gpufix.model import cuda_errors
 from gpufix.model.names import CHECKS
 from gpufix.model.view import DEEP_CHECKS, CheckResult, Device, View
 from gpufix.onhost import boot
@@ -29,7 +30,6 @@ _HELPERS = {
 _ORDER = (*CHECKS, *DEEP_CHECKS)
 _NEED_SCRATCH = ("nvcc", "opencl", "python")
 _NO_CACHES = {"CUDA_CACHE_DISABLE": "1", "OPTIX_CACHE_MAXSIZE": "0", "HOME": "/nonexistent", "LC_ALL": "C"}
-_CROWDED = (2, 46)  # Out of memory, or exclusive mode: our other checks may be to blame.
 _WITH_PACKAGES = ("-B", "-X", "utf8", "-")
 _TEARDOWN = 0.5
 
@@ -88,8 +88,8 @@ class Bench:
         if _key(job) not in self._answers:
             self._begin(job)
         answer = self._answers[_key(job)]()
-        if len(self._answers) > 1 and any(result.cuda_error in _CROWDED for result in answer.results):
-            time.sleep(_TEARDOWN)
+        if len(self._answers) > 1 and any(result.cuda_error in cuda_errors.BUSY for result in answer.results):
+            time.sleep(_TEARDOWN)  # Our other checks may be to blame.
             return run_job(job, self._deadline)
         return answer
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpufix.knowledge import package_names, vendor
-from gpufix.model import names
+from gpufix.model import cuda_errors, names
 from gpufix.model.steps import Symlink, WriteFile
 from gpufix.planner import provision
 from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, by_hand, diagnose
@@ -51,7 +51,7 @@ def toolkit_against_machine(context: Context) -> Iterator[Diagnosis]:
         summary = f"The driver cannot compile the PTX of CUDA {version}"
         evidence = [f"That takes driver {vendor.paired_branch(version)}; machine code built for this GPU runs as it is"]
         advice = by_hand("Build with -arch=native, or move to a newer driver or an older toolkit.")
-        fails = any(check.cuda_error == 222 for check in context.view.checks)
+        fails = any(check.cuda_error == cuda_errors.UNSUPPORTED_PTX_VERSION for check in context.view.checks)
         yield diagnose("ptx-too-new", summary, evidence, advice, severity="error" if fails else "warning")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpufix.model import cuda_errors
 from gpufix.model.machine import DeviceNode
 from gpufix.model.names import UVM_AT_BOOT
 from gpufix.model.steps import JoinGroup, LoadModule, MakeNode, SetNodeMode, WriteFile
@@ -13,7 +14,7 @@ from gpufix.planner.rules.hardware import gpu_nodes
 _UVM = "/dev/nvidia-uvm"
 _UVM_MINORS = {_UVM: 0, "/dev/nvidia-uvm-tools": 1}
 _CONTROL, _CONTROL_MINOR = "/dev/nvidiactl", 255
-_NOT_INITIALIZED, _OPERATING_SYSTEM, _UNKNOWN = 3, 304, 999
+_WITHOUT_UVM = {cuda_errors.NOT_INITIALIZED, cuda_errors.OPERATING_SYSTEM, cuda_errors.UNKNOWN}
 # Membership of these gives far more than the GPU.
 _PRIVILEGED_GROUPS = ("root", "sudo", "wheel", "admin", "adm", "disk", "shadow", "docker", "lxd", "kmem", "staff")
 _TAKEN_AWAY = (
@@ -80,7 +81,7 @@ def _make_node(context: Context, path: str, driver: str, minor: int) -> Fix:
 def uvm(context: Context) -> Iterator[Diagnosis]:
     snapshot, errors = context.snapshot, context.cuda_errors
     # The module is normally loaded on first use, so its absence alone is no fault.
-    if not errors & {_NOT_INITIALIZED, _OPERATING_SYSTEM, _UNKNOWN} or snapshot.platform.wsl or snapshot.platform.tegra:
+    if not errors & _WITHOUT_UVM or snapshot.platform.wsl or snapshot.platform.tegra:
         return
     major = snapshot.module.uvm_major
     node = next((node for node in snapshot.nodes if node.path == _UVM), None)
@@ -112,7 +113,7 @@ def _load_uvm(context: Context) -> Fix:
 
 
 def _stuck_uvm(context: Context) -> Iterator[Diagnosis]:
-    if not any(check.cuda_error == _UNKNOWN and check.device is None for check in context.failures("cuda")):
+    if not any(check.cuda_error == cuda_errors.UNKNOWN and check.device is None for check in context.failures("cuda")):
         return
     where = "" if context.driver_owner == "linux" else " on the host"
     advice = f"End every CUDA program, then run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`{where}, or reboot."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpufix.knowledge import xids
+from gpufix.model import cuda_errors
 from gpufix.model.names import GPU_MASK, entries_of
 from gpufix.model.report import count
 from gpufix.model.snapshot import Snapshot
@@ -12,9 +13,7 @@ from gpufix.planner.evidence import set_by
 from gpufix.planner.remedies import change_entry, together
 from gpufix.planner.windows import POWERSHELL, SHUT_DOWN, numbered
 
-_OUT_OF_MEMORY, _DEVICE_UNAVAILABLE = 2, 46
-_NO_DEVICE, _INVALID_DEVICE = 100, 101
-_UNCORRECTABLE = {214, 220}
+_UNCORRECTABLE = {cuda_errors.ECC_UNCORRECTABLE, cuda_errors.NVLINK_UNCORRECTABLE}
 _IN_WINDOWS = (
     "Windows and other distributions share the GPU, and their programs do not show here. Press Ctrl+Shift+Esc for "
     "the Task Manager, and close those that use it. Go on if it stays busy, as it can after Ctrl-C."
@@ -46,9 +45,7 @@ def hardware_fault(context: Context) -> Iterator[Diagnosis]:
     fell_off = lost or any(xid.code == xids.FELL_OFF_THE_BUS for xid in logged)
     advice = xids.RESTART if fell_off else xids.RESET
     # The log outlives a reset, so an old entry counts only while a kernel fails in a way that it could explain.
-    explains = any(
-        error is None or error >= 700 or error in (3, _NO_DEVICE) for error in context.cuda_errors - {803, 804}
-    )
+    explains = any(map(_could_be_hardware, context.cuda_errors - cuda_errors.WRONG_LIBCUDA))
     yield diagnose(
         "gpu-hardware-fault",
         "A GPU fell off the bus" if fell_off else "A GPU reported a hardware error",
@@ -58,13 +55,22 @@ def hardware_fault(context: Context) -> Iterator[Diagnosis]:
     )
 
 
+def _could_be_hardware(error: int | None) -> bool:
+    """None is a crash or a hang. From ILLEGAL_ADDRESS on, the errors are those of a launch or of the system."""
+    return (
+        error is None
+        or error >= cuda_errors.ILLEGAL_ADDRESS
+        or error in (cuda_errors.NOT_INITIALIZED, cuda_errors.NO_DEVICE)
+    )
+
+
 def hidden_gpu(context: Context) -> Iterator[Diagnosis]:
     mask = context.view.variables.get(GPU_MASK)
     if mask is None or context.cuda_passes:
         return
     entries = entries_of(GPU_MASK, mask)
     invalid = [entry for entry in entries if not _names_a_gpu(context, entry.strip())]
-    if _INVALID_DEVICE in context.cuda_errors:
+    if cuda_errors.INVALID_DEVICE in context.cuda_errors:
         invalid += [entry for entry in entries if entries.count(entry) > 1]
     elif entries[0] not in invalid:
         return  # CUDA stops at the first bad entry, and keeps the GPUs before it.
@@ -100,15 +106,15 @@ def _names_a_gpu(context: Context, entry: str) -> bool:
     if entry.startswith("GPU-") and uuids:
         return any(uuid.startswith(entry.lower().replace("gpu-", "GPU-")) for uuid in uuids)
     # Where the machine does not list what the entry names, CUDA's own answer decides.
-    return bool(index or entry.startswith(("GPU-", "MIG-"))) and _NO_DEVICE not in context.cuda_errors
+    return bool(index or entry.startswith(("GPU-", "MIG-"))) and cuda_errors.NO_DEVICE not in context.cuda_errors
 
 
 def busy_gpu(context: Context) -> Iterator[Diagnosis]:
-    busy = [check for check in context.view.checks if check.cuda_error in (_OUT_OF_MEMORY, _DEVICE_UNAVAILABLE)]
+    busy = [check for check in context.view.checks if check.cuda_error in cuda_errors.BUSY]
     if not busy:
         return
     processes = context.snapshot.live.gpu_processes if context.snapshot.live else ()
-    is_full = busy[0].cuda_error == _OUT_OF_MEMORY
+    is_full = busy[0].cuda_error == cuda_errors.OUT_OF_MEMORY
     evidence = [f"{check.device or 'CUDA'}: {check.detail}" for check in busy]
     evidence.append(
         f"In use by {', '.join(processes)}" if processes else "No process that uses it is visible from here"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
 
-from gpufix.model import names
+from gpufix.model import cuda_errors, names
 from gpufix.model.view import Copy
 from gpufix.planner.context import Context, Diagnosis, Fix, by_hand, diagnose
 from gpufix.planner.evidence import describe, why_it_is_missed, why_it_wins
@@ -13,8 +13,6 @@ from gpufix.planner.rules.container import restart_with_gpu
 from gpufix.planner.rules.kernel import align_module_with
 from gpufix.planner.windows import is_from_windows, update_driver
 
-_STUB_LIBRARY, _JIT_COMPILER_NOT_FOUND = 34, 221
-_DRIVER_MISMATCH = {803, 804}
 _COMPILERS = (names.PTX_COMPILER, names.NVVM)
 
 
@@ -24,7 +22,7 @@ def _libcuda_is_sound(context: Context) -> bool:
     winner = library.winner
     if context.cuda_passes:
         return True
-    if winner is None or not winner.usable or _STUB_LIBRARY in context.cuda_errors:
+    if winner is None or not winner.usable or cuda_errors.STUB_LIBRARY in context.cuda_errors:
         return False
     if context.driver_owner == "windows":
         return is_from_windows(context, winner)
@@ -33,7 +31,7 @@ def _libcuda_is_sound(context: Context) -> bool:
     if winner.version is None:
         return not any(copy.usable and copy.version == wanted for copy in library.copies)
     is_forward = winner.compat and names.version_key(winner.version) > names.version_key(wanted)
-    return is_forward and not context.cuda_errors & _DRIVER_MISMATCH
+    return is_forward and not context.cuda_errors & cuda_errors.WRONG_LIBCUDA
 
 
 def is_right(context: Context, name: str, copy: Copy) -> bool:
@@ -90,7 +88,7 @@ def wrong_copies(context: Context) -> Iterator[Diagnosis]:
     for wrong in by_folder.values():
         name, winner = next(iter(wrong.items()))
         good = _target(context, name)
-        is_stub = winner.stub or (name == names.LIBCUDA and _STUB_LIBRARY in context.cuda_errors)
+        is_stub = winner.stub or (name == names.LIBCUDA and cuda_errors.STUB_LIBRARY in context.cuda_errors)
         evidence = [f"{name} resolves to {describe(context, winner)}", why_it_wins(context, winner)]
         evidence += [f"That folder also wins {', '.join(list(wrong)[1:])}"] if len(wrong) > 1 else []
         evidence += _next_in_line(context, name, winner)
@@ -185,7 +183,7 @@ def link_missing(context: Context) -> Iterator[Diagnosis]:
 def incomplete_driver(context: Context) -> Iterator[Diagnosis]:
     view, platform = context.view, context.snapshot.platform
     # In WSL the compiler stays in Windows's driver store, out of the loader's sight.
-    no_compiler = _JIT_COMPILER_NOT_FOUND in context.cuda_errors or (
+    no_compiler = cuda_errors.JIT_COMPILER_NOT_FOUND in context.cuda_errors or (
         view.library(names.PTX_COMPILER).winner is None and not (context.cuda_passes or platform.wsl)
     )
     if no_compiler:

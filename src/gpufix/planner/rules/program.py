@@ -3,13 +3,12 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 
-from gpufix.model import names
+from gpufix.model import cuda_errors, names
 from gpufix.model.report import Finding
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CheckResult, Copy, Device, View
 from gpufix.planner.evidence import traits
 
-_STUB_LIBRARY = 34
 _LIMITS = {
     "max_threads_per_block": "{} threads per block",
     "max_registers_per_block": "{} registers per block",
@@ -32,7 +31,7 @@ def own_choices(snapshot: Snapshot, view: View, routes: Mapping[str, str]) -> It
 
     libcuda = _named(view, "libcuda.so")[:1]
     if "cuda" in failed and libcuda and libcuda[0].real not in usual:
-        if libcuda[0].stub or failed["cuda"].cuda_error == _STUB_LIBRARY:
+        if libcuda[0].stub or failed["cuda"].cuda_error == cuda_errors.STUB_LIBRARY:
             yield finding("libcuda-stub", f"The program loads a stub as {names.LIBCUDA}", libcuda, failed["cuda"])
         elif view.outcome("cuda") == "passed" or libcuda[0].version != snapshot.driver_version:
             summary = f"The program loads another {names.LIBCUDA} than the driver's"
