@@ -43,7 +43,7 @@ def run() -> None:
     try:
         app(prog_name="gpufix")
     except (InputError, HostError) as error:
-        from gpufix.report.screen import printable
+        from gpufix.report.plain import printable
 
         print(f"gpufix: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -44,7 +44,7 @@ def show(recipe: RecipeArgument) -> None:
 def validate(recipes: Annotated[list[str], typer.Argument(metavar="NAME_OR_FILE...")]) -> None:
     """Check recipes without looking at any machine."""
     from gpufix.recipe.load import load_recipe
-    from gpufix.report.screen import printable
+    from gpufix.report.plain import printable
 
     mistakes = []
     for recipe in recipes:

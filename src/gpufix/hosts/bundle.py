@@ -9,7 +9,6 @@ from importlib.util import MAGIC_NUMBER, find_spec
 
 from gpufix.onhost import boot
 
-CLEAN_ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
 UNFIT_PYTHON = 97
 
 _TRAVELLING = ("model", "edits", "onhost")
@@ -17,7 +16,7 @@ _SYSTEM_PYTHON = "/usr/bin/python3"
 _OLDEST_MINOR = 8
 _MARSHAL_FORMAT = 4  # Every Python 3 from 3.4 on reads it.
 # A check may be handed on to another Python, and a probe has no use for the runner.
-_KEPT_AS_TEXT = ("gpufix.onhost.boot", "gpufix.onhost.checks", "gpufix.onhost.runner")
+_KEPT_AS_TEXT = ("gpufix.onhost.checks", "gpufix.onhost.runner")
 _PACKING = threading.Lock()
 
 
@@ -53,7 +52,7 @@ def _packed(*, as_bytecode: bool) -> bytes:
 
     modules: dict[str, str | bytes] = {**_sources()}
     for name, source in _sources().items() if as_bytecode else ():
-        if source and name != "gpufix.onhost" and not name.startswith(_KEPT_AS_TEXT):
+        if source and name not in boot.FOUNDATION and not name.startswith(_KEPT_AS_TEXT):
             modules[name] = marshal.dumps(boot.compiled(name, source))
     return binascii.b2a_base64(zlib.compress(marshal.dumps(modules, _MARSHAL_FORMAT), 4))
 

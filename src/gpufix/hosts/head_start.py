@@ -4,8 +4,9 @@ import contextlib
 import os
 import subprocess
 
-from gpufix.hosts.bundle import CLEAN_ENV, local_python, program
+from gpufix.hosts.bundle import local_python, program
 from gpufix.hosts.invoker import shell_facts, sudo_user
+from gpufix.onhost.process import SYSTEM_ENV
 
 # With any of these, the probe that is wanted is another one, or none.
 _OTHER_PROBE = ("--user", "--deadline", "--python", "--activate", "--snapshot", "--help", "-h")
@@ -21,7 +22,7 @@ def start_for(arguments: list[str]) -> None:
         source.write(program({"kind": "probe", "user": sudo_user(), **shell_facts()}))
         source.seek(0)
         pipe = subprocess.PIPE
-        _started.append(subprocess.Popen(local_python(), stdin=source, stdout=pipe, stderr=pipe, env=CLEAN_ENV))
+        _started.append(subprocess.Popen(local_python(), stdin=source, stdout=pipe, stderr=pipe, env=SYSTEM_ENV))
 
 
 def result() -> tuple[bytes, bytes] | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufix.model.names import SCHEDULER_VARIABLES, VARIABLES
-from gpufix.onhost.reading import read_text
+from gpufix.onhost.reading import environment_of, read_text
 
 _MOST_ANCESTORS = 10
 
@@ -44,10 +44,8 @@ def _environment_before_sudo() -> Mapping[str, str] | None:
     for _ in range(_MOST_ANCESTORS):
         name, _, fields = read_text(f"/proc/{pid}/stat").partition("(")[2].rpartition(") ")
         if name == "sudo":
-            found = read_text(f"/proc/{pid}/environ")
+            found = environment_of(pid)
         elif found is not None or not fields:
             break
         pid = int(fields.split()[1])
-    if not found:
-        return None
-    return {name: value for name, _, value in (pair.partition("=") for pair in found.split("\0"))}
+    return found or None

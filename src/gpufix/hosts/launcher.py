@@ -5,8 +5,9 @@ It passes through the login shell, which may be csh or fish, so it holds no line
 
 import shlex
 
-from gpufix.hosts.bundle import CLEAN_ENV, UNFIT_PYTHON
+from gpufix.hosts.bundle import UNFIT_PYTHON
 from gpufix.onhost.boot import FRAME, PYTHON_OPTIONS
+from gpufix.onhost.process import SYSTEM_ENV
 
 READY = f'{FRAME}{{"ready": true}}'
 NO_PYTHON = "no_python"
@@ -32,7 +33,7 @@ _INSTALL_PYTHON = {
 def launcher(python: str | None) -> str:
     """It says when the login and sudo are behind it, and stays as Python's parent to show the login's variables."""
     candidates = f'"$(command -v {shlex.quote(python)})"' if python else _USUAL_PYTHONS
-    clean = " ".join(f"{name}={value}" for name, value in CLEAN_ENV.items())
+    clean = " ".join(f"{name}={value}" for name, value in SYSTEM_ENV.items())
     options = shlex.join([*PYTHON_OPTIONS[:-1], "-c", _LISTEN])
     return (
         f"echo; echo {shlex.quote(READY)}; "

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gpufix.hosts import head_start
-from gpufix.hosts.bundle import CLEAN_ENV, local_python, program
+from gpufix.hosts.bundle import local_python, program
 from gpufix.hosts.invoker import invoking_environment, shell_facts, sudo_user, whereabouts
 from gpufix.hosts.replies import read_reply
 from gpufix.model.codec import encode
@@ -21,7 +21,7 @@ from gpufix.model.probe import DEFAULT_DEADLINE, Probe
 from gpufix.model.requests import Glance, Glimpse, ListRuns, Outcome, Perform, Reboot, Request, Survey, Surveyed, Undo
 from gpufix.model.snapshot import Snapshot
 from gpufix.onhost.accounts import account_of
-from gpufix.onhost.process import find_tool
+from gpufix.onhost.process import SYSTEM_ENV, find_tool
 
 T = TypeVar("T")
 
@@ -131,7 +131,7 @@ class LocalHost:
             self._renew_sudo()
         argv = [*["sudo", "-n"] * needs_sudo, *shlex.split(script)]
         try:
-            done = subprocess.run(argv, input=source.encode(), capture_output=True, env=CLEAN_ENV, check=False)
+            done = subprocess.run(argv, input=source.encode(), capture_output=True, env=SYSTEM_ENV, check=False)
         except OSError as error:
             raise HostError(f"cannot start {argv[0]}: {error.strerror}") from None
         return os.fsdecode(done.stdout), os.fsdecode(done.stderr)
@@ -139,10 +139,10 @@ class LocalHost:
 
 def _script() -> str:
     return shlex.join(
-        ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in CLEAN_ENV.items()), *local_python()]
+        ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in SYSTEM_ENV.items()), *local_python()]
     )
 
 
 def _succeeds(argv: list[str], typed: str = "") -> bool:
-    done = subprocess.run(argv, input=os.fsencode(typed), capture_output=True, env=CLEAN_ENV, check=False)
+    done = subprocess.run(argv, input=os.fsencode(typed), capture_output=True, env=SYSTEM_ENV, check=False)
     return done.returncode == 0

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any, Iterable, Mapping
 
 PYTHON_OPTIONS = ("-I", "-S", "-B", "-X", "utf8", "-")
+FOUNDATION = ("gpufix", "gpufix.onhost", "gpufix.onhost.boot")  # Every program has these.
 FRAME = "@@gpufix@@"
 
 

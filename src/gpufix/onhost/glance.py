@@ -10,7 +10,7 @@ from gpufix.model.packages import PROXY_VARIABLES
 from gpufix.model.requests import Glance, Glimpse
 from gpufix.onhost.accounts import account_of, become
 from gpufix.onhost.process import find_tool, run
-from gpufix.onhost.reading import read_text
+from gpufix.onhost.reading import environment_of, read_text
 
 
 def glance(request: Glance) -> Glimpse:
@@ -32,8 +32,9 @@ def glance(request: Glance) -> Glimpse:
 
 def _login_variables() -> dict[str, str]:
     """This process starts with none, but the shell that started it has them."""
-    pairs = (pair.partition("=") for pair in read_text(f"/proc/{os.getppid()}/environ").split("\0"))
-    return {name: value for name, _, value in pairs if name in (*VARIABLES, *PROXY_VARIABLES)}
+    return {
+        name: value for name, value in environment_of(os.getppid()).items() if name in (*VARIABLES, *PROXY_VARIABLES)
+    }
 
 
 def _is_between_boots() -> bool:

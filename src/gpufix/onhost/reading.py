@@ -59,6 +59,12 @@ def first_match(pattern: str, text: str) -> str | None:
     return match.group(1) if match else None
 
 
+def environment_of(pid: int | str) -> dict[str, str]:
+    """As the process was started with."""
+    pairs = (pair.partition("=") for pair in read_text(f"/proc/{pid}/environ").split("\0") if pair)
+    return {name: value for name, _, value in pairs}
+
+
 def device_major(driver: str) -> int | None:
     major = first_match(rf"^ *(\d+) {re.escape(driver)}(?:-frontend)?$", read_text("/proc/devices"))
     return int(major) if major else None

@@ -9,8 +9,6 @@ from rich.text import Text
 
 from gpufix.report.plain import printable
 
-__all__ = ["Screen", "printable"]
-
 _WIDEST = 110
 _PIPED_WIDTH = 10_000  # One fact to a line, for grep.
 

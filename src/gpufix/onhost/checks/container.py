@@ -19,13 +19,13 @@ from typing import Iterator
 from gpufix.model.outside import ContainerHost
 from gpufix.model.view import CheckResult
 from gpufix.onhost import boot
+from gpufix.onhost.checks.launch import child_program
 from gpufix.onhost.probes.containers import container_tool
 from gpufix.onhost.probes.elf import read_elf
 from gpufix.onhost.process import SYSTEM_ENV, Finished, run
 from gpufix.onhost.reading import read_text
 
 _OWN = "/gpufix"
-_MODULES = ("", ".onhost", ".onhost.boot", *(f".onhost.checks{x}" for x in ("", ".child", ".driver", ".cuda")))
 _DRIVER_NEEDS = ("libdl.so.2", "libpthread.so.0", "librt.so.1", "libm.so.6")
 _COMMANDS = {"docker": "docker", "podman": "podman", "containerd": "ctr"}
 # The user's own Docker context may name another machine.
@@ -57,7 +57,7 @@ def _make_root(root: str) -> None:
         if soname and "cuda" not in soname and "nvidia" not in soname:
             shutil.copy(path, f"{root}{_OWN}/{'ld.so' if soname.startswith('ld') else soname}")
     order = {"check": "cuda", "subject": "", "from": 0, "first_only": False}
-    program = boot.program(boot.sources_of(f"gpufix{x}" for x in _MODULES), "gpufix.onhost.checks.child", order)
+    program = child_program("child", order, "cuda")
     # The toolkit chooses its library folder by debian_version, and only refreshes a cache that exists.
     files = {
         f"{_OWN}/check.py": program,

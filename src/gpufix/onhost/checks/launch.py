@@ -140,6 +140,12 @@ def _cut_short(job: Job, finished: Finished, latest: dict[str, Any], deadline: f
     return CheckResult(job.check, "failed", latest.get("device"), detail)
 
 
+def child_program(entry: str, argument: object, check: str = "") -> str:
+    modules = {entry, "child", "driver", check, *_HELPERS.get(check, ())} - {""}
+    sources = boot.sources_of([*boot.FOUNDATION, _PACKAGE, *(f"{_PACKAGE}.{module}" for module in modules)])
+    return boot.program(sources, f"{_PACKAGE}.{entry}", argument)
+
+
 def run_child(
     entry: str,
     argument: object,
@@ -149,13 +155,10 @@ def run_child(
     check: str = "",
     interpreter: str | None = None,
 ) -> Finished:
-    modules = {entry, "child", "driver", check, *_HELPERS.get(check, ())} - {""}
-    parents = ("gpufix", "gpufix.onhost", "gpufix.onhost.boot", _PACKAGE)
-    sources = boot.sources_of([*parents, *(f"{_PACKAGE}.{module}" for module in modules)])
     return run(
         [interpreter, *_WITH_PACKAGES] if interpreter else [sys.executable, *boot.PYTHON_OPTIONS],
         env={**_NO_CACHES, **env},
-        stdin=boot.program(sources, f"{_PACKAGE}.{entry}", argument),
+        stdin=child_program(entry, argument, check),
         deadline=deadline,
         account=account,
         until=f'{boot.FRAME}{{"done": true}}'.encode(),

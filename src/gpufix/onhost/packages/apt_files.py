@@ -13,7 +13,7 @@ from gpufix.onhost.reading import read_text
 
 SOURCE_FOLDER = "/etc/apt/sources.list.d"
 _STATUS = "/var/lib/dpkg/status"
-_FIELD = re.compile(r"^(Package|Status|Architecture|Version): (.*)", re.MULTILINE)
+_FIELDS = ("Package", "Status", "Architecture", "Version")
 _ONE_LINE = re.compile(r"^\s*deb\s+(?:\[([^\]]*)\]\s+)?(\S+)\s+(\S+)([^#\n]*)", re.MULTILINE)
 _STANZA_FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
 # apt refuses to work at all while two entries for one archive differ in any of these.
@@ -24,11 +24,21 @@ _MUST_AGREE = (
 _SETTLED = ("installed", "triggers-awaited", "triggers-pending")
 
 
+def status_text() -> str:
+    with open(_STATUS, errors="replace") as file:
+        return file.read()
+
+
+def status_records(text: str, *more_fields: str) -> tuple[list[dict[str, str]], str | None]:
+    """And the machine's own architecture."""
+    field = re.compile(rf"^({'|'.join((*_FIELDS, *more_fields))}): (.*)", re.MULTILINE)
+    records = [dict(field.findall(stanza)) for stanza in text.split("\n\n")]
+    return records, next((record.get("Architecture") for record in records if record.get("Package") == "dpkg"), None)
+
+
 def statuses() -> Iterator[tuple[str, str, list[str]]]:
     """Each package's name as apt spells it, its version, and the three words of its status."""
-    with open(_STATUS, errors="replace") as file:
-        records = [dict(_FIELD.findall(stanza)) for stanza in file.read().split("\n\n")]
-    native = next((record.get("Architecture") for record in records if record.get("Package") == "dpkg"), None)
+    records, native = status_records(status_text())
     for record in records:
         if not ({"Package", "Version"} <= record.keys() and len(record.get("Status", "").split()) == 3):
             continue

@@ -6,14 +6,13 @@ import re
 from collections import defaultdict
 
 from gpufix.model.packages import Need, component_of, is_bundle
+from gpufix.onhost.packages.apt_files import status_records
 
-_FIELD = re.compile(r"^(Package|Status|Architecture|Version|Provides|Depends|Pre-Depends): (.*)", re.MULTILINE)
 _RELATION = re.compile(r"\s*([^\s:(]+)[^(]*(?:\(\s*([<>=]+)\s*([^\s)]+))?")
 
 
 def driver_needs(status: str) -> tuple[Need, ...]:
-    records = [dict(_FIELD.findall(stanza)) for stanza in status.split("\n\n")]
-    native = next((record.get("Architecture") for record in records if record.get("Package") == "dpkg"), None)
+    records, native = status_records(status, "Provides", "Depends", "Pre-Depends")
     installed = [
         record
         for record in records

@@ -20,7 +20,7 @@ from gpufix.onhost.probes.login import Activation, trace_login
 from gpufix.onhost.probes.platform import container_runtime
 from gpufix.onhost.probes.shell_view import Shell
 from gpufix.onhost.process import in_background
-from gpufix.onhost.reading import read_text
+from gpufix.onhost.reading import environment_of
 
 if TYPE_CHECKING:
     from gpufix.model.snapshot import Snapshot
@@ -83,8 +83,8 @@ def _inherited(request: Probe) -> dict[str, str]:
     current = request.current or {}
     inherited = {}
     if container_runtime():
-        pairs = (pair.partition("=") for pair in read_text("/proc/1/environ").split("\0"))
-        inherited = {name: value for name, _, value in pairs if name in current and _within(name, value, current)}
+        pairs = environment_of(1).items()
+        inherited = {name: value for name, value in pairs if name in current and _within(name, value, current)}
     if request.in_batch_job and names.GPU_MASK in current:
         inherited[names.GPU_MASK] = current[names.GPU_MASK]
     return inherited

@@ -11,7 +11,7 @@ from gpufix.model.outside import CdiSpec, Container, ContainerHost, Runtime
 from gpufix.model.view import OFF_PATH
 from gpufix.onhost.probes.copies import examine
 from gpufix.onhost.process import SYSTEM_PATH, find_tool
-from gpufix.onhost.reading import first_match, list_folder, read_text
+from gpufix.onhost.reading import environment_of, first_match, list_folder, read_text
 
 _CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
@@ -22,7 +22,7 @@ def container_tool(name: str) -> str | None:
 
 
 def probe_container(toolkit: Toolkit | None) -> Container:
-    first = dict(pair.partition("=")[::2] for pair in read_text("/proc/1/environ").split("\0"))
+    first = environment_of(1)
     compat = f"{toolkit.root if toolkit else names.TOOLKIT_LINK}/compat/{names.LIBCUDA}"
     return Container(
         capabilities=first.get("NVIDIA_DRIVER_CAPABILITIES"),

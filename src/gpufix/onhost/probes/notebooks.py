@@ -10,7 +10,7 @@ from typing import Iterator, Mapping
 from gpufix.model.names import GPU_MASK, entries_of
 from gpufix.model.python import KnownPython, Python
 from gpufix.onhost.checks.child import GPU_LIBRARY
-from gpufix.onhost.reading import list_folder, read_text
+from gpufix.onhost.reading import environment_of, list_folder, read_text
 
 _MOST_LISTED = 50
 _FIXED_AT_START = ("LD_LIBRARY_PATH", "LD_PRELOAD", GPU_MASK)
@@ -69,7 +69,7 @@ def _why_stale(pid: str, variables: Mapping[str, str]) -> str | None:
     replaced = re.search(rf"/({GPU_LIBRARY}[\d.]*) \(deleted\)$", read_text(f"/proc/{pid}/maps"), re.MULTILINE)
     if replaced:
         return f"has loaded a {replaced.group(1)} that has since been replaced"
-    started = dict(pair.partition("=")[::2] for pair in read_text(f"/proc/{pid}/environ").split("\0"))
+    started = environment_of(pid)
     for name in _FIXED_AT_START:
         now = entries_of(name, variables[name]) if name in variables else []
         if name in started and set(entries_of(name, started[name])) - set(now):

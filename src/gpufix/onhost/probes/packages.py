@@ -16,8 +16,8 @@ def probe_packages(platform: Platform) -> PackageFacts:
     installed = [each for each in manager.installed() if each.broken or is_relevant(each.name, each.version)]
     facts = PackageFacts(manager.name, tuple(sorted(installed, key=lambda each: each.name)), tuple(manager.sources()))
     if platform.wsl and manager.name == "apt" and any(package.component == "driver" for package in installed):
+        from gpufix.onhost.packages.apt_files import status_text
         from gpufix.onhost.packages.needs import driver_needs
 
-        with open("/var/lib/dpkg/status", errors="replace") as status:
-            return replace(facts, needs=driver_needs(status.read()))
+        return replace(facts, needs=driver_needs(status_text()))
     return facts

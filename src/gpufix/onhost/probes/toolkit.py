@@ -74,8 +74,8 @@ def _toolkit_at(root: str) -> Toolkit | None:
 
 
 def _version(root: str) -> str | None:
-    with_patch = first_match(r'"version"\s*:\s*"(\d+\.\d+)', read_text(f"{root}/version.json"))
-    if with_patch:
-        return with_patch
+    declared = first_match(r'"version"\s*:\s*"(\d+\.\d+)', read_text(f"{root}/version.json"))
+    if declared:
+        return declared
     number = first_match(r"^#define CUDART_VERSION\s+(\d+)", read_text(f"{root}/include/cuda_runtime_api.h"))
     return f"{int(number) // 1000}.{int(number) % 1000 // 10}" if number else first_match(r"(\d+\.\d+)[\d.]*$", root)

@@ -28,6 +28,10 @@ def _best_toolkit(context: Context) -> Toolkit | None:
     return max((toolkit for toolkit in context.snapshot.toolkits if toolkit.trusted), key=rank, default=None)
 
 
+def _whereabouts(toolkit: Toolkit) -> str:
+    return f"CUDA {toolkit.version or 'of an unknown release'} is installed in {toolkit.root}"
+
+
 def link_to_move(context: Context) -> str:
     """Where update-alternatives owns the link, its own link is the one that is meant to move."""
     links = context.snapshot.toolkit_links
@@ -62,14 +66,14 @@ def broken_link(context: Context) -> Iterator[Diagnosis]:
         return
     path = link_to_move(context)
     fix = context.change(path, Symlink(context.file(path).location, best.root), f"Link {path} to {best.root}")
-    evidence.append(f"CUDA {best.version or 'of an unknown release'} is installed in {best.root}")
+    evidence.append(_whereabouts(best))
     yield diagnose("toolkit-link-broken", summary, evidence, fix + (refresh_cache(context) if users else NO_FIX))
 
 
 def _folder_in_the_way(context: Context, best: Toolkit, users: list[str]) -> Diagnosis:
     """An uninstall leaves it, and so does cuDNN copied in by hand, which may still be in use."""
     link = names.TOOLKIT_LINK
-    evidence = [*users[:1], f"CUDA {best.version or 'of an unknown release'} is installed in {best.root}"]
+    evidence = [*users[:1], _whereabouts(best)]
     advice = by_hand(f"Move what is still needed out of {link} and remove it. gpufix apply then makes the link.")
     severity = "warning" if context.view.toolkit else "error"
     return diagnose("toolkit-link-broken", f"{link} is a folder with no toolkit", evidence, advice, severity=severity)
@@ -92,7 +96,7 @@ def absent_toolkit_named(context: Context) -> Iterator[Diagnosis]:
         return
     root = names.TOOLKIT_LINK if context.snapshot.toolkit_target == best.root else best.root
     evidence = [f"{name} has {path}, set by {set_by(context, name, path)}; it does not exist" for name, path in stale]
-    evidence.append(f"CUDA {best.version or 'of an unknown release'} is installed in {best.root}")
+    evidence.append(_whereabouts(best))
     # An entry such as $CUDA_HOME/bin follows once CUDA_HOME is right.
     own = [
         (name, path)
