@@ -6,7 +6,7 @@ import pytest
 
 from tests.beds.fleet import hosts_of, statuses
 from tests.faults import profile
-from tests.fleet.test_upgrades import NEW, OLD, offer, sites  # noqa: F401
+from tests.fleet.conftest import NEW, OLD, offer
 
 MASK = profile("export CUDA_VISIBLE_DEVICES=3")
 SHADOW = "echo $OLD_DRIVER >/etc/ld.so.conf.d/00-compat.conf; ldconfig\n"
@@ -24,7 +24,7 @@ def host(lab):
     return lab
 
 
-def test_a_reviewed_upgrade_is_applied_as_planned_and_a_changed_host_is_refused(fleet, sites):  # noqa: F811
+def test_a_reviewed_upgrade_is_applied_as_planned_and_a_changed_host_is_refused(fleet, sites):
     steady, changed = sites(2)
     (fleet.folder / "hosts.ini").write_text("[gpu]\ngpu[01:02]\n[gpu:vars]\ngpufix_recipe=site.yaml\n")
     (fleet.folder / "site.yaml").write_text(f'driver: "{OLD}"\nverify: [cuda]\n')
@@ -48,7 +48,7 @@ def test_a_reviewed_upgrade_is_applied_as_planned_and_a_changed_host_is_refused(
 
 
 @pytest.mark.slow
-def test_a_release_published_since_the_review_is_not_taken(fleet, sites):  # noqa: F811
+def test_a_release_published_since_the_review_is_not_taken(fleet, sites):
     (site,) = sites(1)
     (fleet.folder / "site.yaml").write_text(f'driver: ">{OLD}"\nverify: [cuda]\n')
     offer(site, but="595.91")
@@ -59,7 +59,7 @@ def test_a_release_published_since_the_review_is_not_taken(fleet, sites):  # noq
 
 
 @pytest.mark.slow
-def test_a_new_plan_is_not_held_to_the_versions_of_a_rollout_that_stopped(fleet, sites):  # noqa: F811
+def test_a_new_plan_is_not_held_to_the_versions_of_a_rollout_that_stopped(fleet, sites):
     (site,) = sites(1)
     (fleet.folder / "site.yaml").write_text(f'driver: ">{OLD}"\nverify: [cuda]\n')
     offer(site, but="595.91")

@@ -12,9 +12,8 @@ from gpufix.planner.context import Context, Diagnosis, Fix, by_hand, diagnose, w
 from gpufix.planner.current_shell import only_in_this_shell
 from gpufix.planner.layers import describe_layers
 from gpufix.planner.merge import merge
-from gpufix.planner.notebooks import python_notes
+from gpufix.planner.notes import notes_on
 from gpufix.planner.rules import rules_for
-from gpufix.planner.rules.packages import newer_than_known
 from gpufix.planner.transaction import objection
 
 __all__ = ["accounts_for", "make_plan", "wanted_on"]
@@ -46,7 +45,7 @@ def make_plan(snapshot: Snapshot, recipe: Recipe, options: Options | None = None
         checks=tuple(checks),
         unexplained=tuple(check for check in checks if check.result == "failed" and not _explained(check, findings)),
         layers=describe_layers(context, [diagnosis.finding for diagnosis in diagnoses]),
-        notes=(*_notes(snapshot), *python_notes(snapshot, findings), *newer_than_known(context)),
+        notes=notes_on(context, findings),
         for_image=options.image,
     )
 
@@ -140,14 +139,3 @@ def _explained(check: CheckResult, findings: list[Finding]) -> bool:
 def accounts_for(finding: Finding, check: str) -> bool:
     breaks = ("python",) if finding.interpreter else CATALOGUE[finding.code].breaks
     return finding.severity == "error" and ("cuda" if check in DEEP_CHECKS else check) in breaks
-
-
-def _notes(snapshot: Snapshot) -> tuple[str, ...]:
-    notes = []
-    if snapshot.live and snapshot.live.unfinished_run:
-        notes.append(
-            f"Run {snapshot.live.unfinished_run} has not finished. The next apply or rollback sees it through."
-        )
-    if snapshot.login.trouble:
-        notes.append(f"Start-up files may be only partly traced: {snapshot.login.trouble}.")
-    return tuple(notes)

@@ -1,5 +1,6 @@
 """What a rule is given, and what it gives back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -43,6 +44,10 @@ class Fix:
 
 NO_FIX = Fix()
 REBOOT = Fix(by_hand=("Reboot, or pass --reboot. The next gpufix apply then carries on and verifies.",))
+
+
+def together(fixes: Iterable[Fix]) -> Fix:
+    return sum(fixes, NO_FIX)
 
 
 def by_hand(advice: str) -> Fix:

@@ -10,6 +10,7 @@ from gpufix.model.recipe import Component, as_written
 from gpufix.model.report import Finding, Layer
 from gpufix.planner.context import Context
 from gpufix.planner.evidence import traits
+from gpufix.planner.windows import is_from_windows
 
 _DRIVER_WANTED = {"linux": "loaded", "host": "the host's", "windows": "Windows's"}
 _API_NAMES = {"opencl": "OpenCL", "vulkan": "Vulkan", "egl": "EGL"}
@@ -83,7 +84,11 @@ def _driver(context: Context) -> str:
 
 def _libcuda(context: Context) -> str | None:
     winner = context.view.library(names.LIBCUDA).winner
-    return f"{' '.join(traits(winner))} in {winner.folder}" if winner else None
+    if winner is None:
+        return None
+    is_windows = context.driver_owner == "windows" and winner.usable and is_from_windows(context, winner)
+    what = "Windows's" if is_windows else " ".join(traits(winner))
+    return f"{what} in {winner.folder}"
 
 
 def _cudnn(context: Context) -> str:

@@ -8,7 +8,7 @@ from gpufix.model.packages import component_of
 from gpufix.model.steps import Change, Step, step_id
 from gpufix.planner.context import Context, Diagnosis, Intent
 from gpufix.planner.describe import diff_of, summary_of
-from gpufix.planner.rules.packages import held_components, hold_support
+from gpufix.planner.rules.holds import held_components, hold_support
 
 _ORDER = get_args(Change)
 _MERGED = (steps.EditVariables, steps.EditList, steps.Transaction, steps.BuildModules)

@@ -1,4 +1,4 @@
-"""The smallest change that takes an entry out of a variable, or makes the loader take the right copy."""
+"""The smallest change that makes the loader take the right copy."""
 
 import posixpath
 import re
@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 
 from gpufix.model import names
 from gpufix.model import view as routes
-from gpufix.model.steps import EditList, EditVariables, EntryEdit, MoveAside, RefreshCache, Symlink
-from gpufix.model.view import Copy, Origin
-from gpufix.planner.context import NO_FIX, Context, Fix, ShellChange, by_hand
-from gpufix.planner.evidence import conf_entries, set_by
+from gpufix.model.steps import EditList, MoveAside, RefreshCache, Symlink
+from gpufix.model.view import Copy
+from gpufix.planner.context import NO_FIX, Context, Fix, by_hand, together
+from gpufix.planner.evidence import conf_entries
+from gpufix.planner.variables import change_entry
 
 Accepts = Callable[[Copy], bool]
 
@@ -20,32 +21,8 @@ _C_LIBRARY_PACKAGES = ("libc-bin", "libc6", "glibc")
 _COMMON_FOLDER = re.compile(r"/usr/local/lib(32|64|/[^/]+-linux-gnu)?/?")
 
 
-def together(fixes: Iterable[Fix]) -> Fix:
-    return sum(fixes, NO_FIX)
-
-
 def refresh_cache(context: Context) -> Fix:
     return context.change(names.LOADER_CACHE, RefreshCache(), "Run ldconfig")
-
-
-def change_entry(context: Context, variable: str, entry: str, replacement: str | None = None) -> Fix:
-    shown = entry or "the empty value"
-    task = f"Replace {shown} by {replacement} in {variable}" if replacement else f"Remove {shown} from {variable}"
-    task += f", set by {set_by(context, variable, entry)}"
-    origins = context.view.origins_of(variable, entry)
-    edits = (
-        together(_edit(context, origin, replacement, task) for origin in origins) if origins else by_hand(f"{task}.")
-    )
-    return edits + Fix(shell=(ShellChange(variable, entry, replacement),))
-
-
-def _edit(context: Context, origin: Origin, replacement: str | None, task: str) -> Fix:
-    if origin.file is None:
-        return by_hand(f"{task}.")
-    if origin.assignment is None:
-        return by_hand(f"{task}; that line does not spell the entry out, so gpufix leaves it to you.")
-    edit = EntryEdit(origin.variable, origin.assignment, origin.occurrence, origin.written, replacement)
-    return context.change(origin.file, EditVariables(origin.file, (edit,)), task)
 
 
 def list_folder(context: Context, conf: str, folder: str) -> Fix:

@@ -1,12 +1,13 @@
-"""The runs of several hosts as text: each run once, with the hosts that have it."""
+"""Runs as text: one host's with their steps, or each run once with the hosts that have it."""
 
+import time
 from collections.abc import Sequence
 
 from gpufix.model.journal import History
 from gpufix.model.report import HostReport, count
 from gpufix.report.hostlist import hostlist
 from gpufix.report.screen import Screen
-from gpufix.report.terminal import show_history
+from gpufix.report.terminal import STYLES, show_step
 
 
 def show_histories(screen: Screen, hosts: Sequence[History | HostReport]) -> None:
@@ -30,3 +31,16 @@ def show_histories(screen: Screen, hosts: Sequence[History | HostReport]) -> Non
             screen.paragraph(f"  {outcome}: ", text=hostlist(names))
     for remark, names in remarks.items():
         screen.paragraph((f"{hostlist(names)}: ", "bold"), text=remark, indent=2)
+
+
+def show_history(screen: Screen, history: History) -> None:
+    for run in reversed(history.runs):
+        started = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(run.started))
+        state = "unfinished" if run.state == "running" else run.state
+        screen.line((run.id, "bold"), f"  {started}  ", (state, STYLES.get(state, "yellow")))
+        for number, step in enumerate(run.steps, 1):
+            show_step(screen, number, step, is_brief=True)
+    for note in history.notes:
+        screen.paragraph(text=note)
+    if not history.runs:
+        screen.line("No runs are recorded on this machine.")

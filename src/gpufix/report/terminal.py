@@ -1,16 +1,14 @@
 """A report as text: layers, findings, steps as diffs, checks, and one closing line."""
 
-import time
 from collections import Counter
 
-from gpufix.model.journal import History
 from gpufix.model.report import EXIT_CODES, Finding, HostReport, count
 from gpufix.model.steps import Step
 from gpufix.model.view import CURRENT, CheckResult
 from gpufix.report.groups import TO_PASTE, step_title
 from gpufix.report.screen import Screen
 
-_STYLES = {
+STYLES = {
     **dict.fromkeys(("ok", "passed", "mended", "done", "undone", "+"), "green"),
     **dict.fromkeys(("error", "failed", "-"), "red"),
     **dict.fromkeys(("warning", "skipped", "kept", "begun", "~"), "yellow"),
@@ -32,7 +30,7 @@ def show_host(screen: Screen, host: HostReport, command: str, run: str | None = 
         screen.line()
         screen.line(("Steps to undo" if command == "rollback" and not host.changed else "Steps", "bold"))
         for number, step in enumerate(host.steps, 1):
-            _step(screen, number, step, is_brief=seen, is_old=bool(host.base and step.id in host.base.old_steps))
+            show_step(screen, number, step, is_brief=seen, is_old=bool(host.base and step.id in host.base.old_steps))
     # Where there is no GPU at all, a loader error adds nothing.
     if host.checks and not (command == "plan" and any(finding.code == "no-gpu" for finding in host.findings)):
         screen.line()
@@ -65,13 +63,13 @@ def _layers(screen: Screen, host: HostReport) -> None:
     screen.line()
     screen.line((f"  {'':16}{'wanted':{width}}found", "dim"))
     for layer in host.layers:
-        mark = (f"  {_LAYER_MARKS[layer.state]:6}", _STYLES[layer.state])
+        mark = (f"  {_LAYER_MARKS[layer.state]:6}", STYLES[layer.state])
         screen.paragraph(mark, (f"{layer.name:10}", "bold"), f"{layer.wanted:{width}}", text=layer.found)
 
 
 def _finding(screen: Screen, finding: Finding, *, is_brief: bool) -> None:
     level = "mended" if finding.mended else finding.severity
-    lead = ((f"{level} ", f"bold {_STYLES[level]}"), (f"{finding.code}: ", "bold"))
+    lead = ((f"{level} ", f"bold {STYLES[level]}"), (f"{finding.code}: ", "bold"))
     screen.paragraph(*lead, text=finding.summary, indent=2)
     for line in () if is_brief else finding.evidence:
         screen.paragraph(("  - ", "dim"), text=line)
@@ -88,16 +86,16 @@ def show_advice(screen: Screen, action: str | None, command: str | None) -> None
         screen.line("      ", (command, "cyan"))
 
 
-def _step(screen: Screen, number: int, step: Step, *, is_brief: bool, is_old: bool = False) -> None:
-    lead = f"  {number:2}. " if step.state == "pending" else (f"  {step.state:8}", _STYLES.get(step.state, ""))
+def show_step(screen: Screen, number: int, step: Step, *, is_brief: bool, is_old: bool = False) -> None:
+    lead = f"  {number:2}. " if step.state == "pending" else (f"  {step.state:8}", STYLES.get(step.state, ""))
     screen.paragraph(lead, text=step_title(step, is_old=is_old))
     for line in () if is_brief else step.diff:
-        screen.line("      ", (line, _STYLES.get(line[:1], "")))
+        screen.line("      ", (line, STYLES.get(line[:1], "")))
 
 
 def _check(screen: Screen, check: CheckResult) -> None:
     where = [*filter(None, [check.device]), *["in this shell"] * (check.view == CURRENT)]
-    lead = ((f"  {check.result:8}", _STYLES.get(check.result, "")), (f"{check.name:10}", "bold"))
+    lead = ((f"  {check.result:8}", STYLES.get(check.result, "")), (f"{check.name:10}", "bold"))
     screen.paragraph(*lead, text=f"{check.detail} [{', '.join(where)}]" if where else check.detail)
 
 
@@ -114,16 +112,3 @@ def _tally(host: HostReport, command: str) -> str:
     passed = [check for check in host.checks if check.result == "passed"]
     checks = [f"{len(passed)} of {count(len(host.checks), 'check')} passed"] if command != "plan" else []
     return ", ".join([*found, *(parts or ["0 steps"]), *checks]) + "."
-
-
-def show_history(screen: Screen, history: History) -> None:
-    for run in reversed(history.runs):
-        started = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(run.started))
-        state = "unfinished" if run.state == "running" else run.state
-        screen.line((run.id, "bold"), f"  {started}  ", (state, _STYLES.get(state, "yellow")))
-        for number, step in enumerate(run.steps, 1):
-            _step(screen, number, step, is_brief=True)
-    for note in history.notes:
-        screen.paragraph(text=note)
-    if not history.runs:
-        screen.line("No runs are recorded on this machine.")

@@ -5,21 +5,25 @@ from collections.abc import Callable, Iterator
 from gpufix.planner.context import Context, Diagnosis
 from gpufix.planner.lasting import with_lasting_lines
 from gpufix.planner.rules import (
-    compatibility,
     container,
     container_host,
     cudnn,
     devices,
+    fabric,
     frameworks,
     hardware,
+    holds,
+    host_compiler,
     icd,
     kernel,
     loader,
+    opencl_packages,
     package_health,
     packages,
     pocl,
     speed,
     toolkit,
+    toolkit_choice,
     wheels,
     wsl,
     wsl_linux_driver,
@@ -28,7 +32,11 @@ from gpufix.planner.rules import (
 Rule = Callable[[Context], Iterator[Diagnosis]]
 
 # For every recipe, even one that uses no GPU.
-_ALWAYS: tuple[Rule, ...] = (package_health.broken_packages, packages.unwanted_components, packages.opencl_packages)
+_ALWAYS: tuple[Rule, ...] = (
+    package_health.broken_packages,
+    packages.unwanted_components,
+    opencl_packages.opencl_packages,
+)
 # These need no GPU to be there, so they also serve for building an image.
 _INSTALLATION: tuple[Rule, ...] = (
     hardware.no_gpu,
@@ -37,16 +45,16 @@ _INSTALLATION: tuple[Rule, ...] = (
     packages.unmet_components,
     packages.outside_driver,
     packages.forward_compatibility,
-    packages.holds,
+    holds.holds,
     kernel.module,
-    kernel.fabric_manager,
+    fabric.fabric_manager,
     toolkit.broken_link,
     toolkit.absent_toolkit_named,
     toolkit.missing_libraries,
-    compatibility.toolkit_in_use,
+    toolkit_choice.toolkit_in_use,
     wsl.too_old_for_recipe,
     wsl.toolkit_against_machine,
-    compatibility.host_compiler,
+    host_compiler.host_compiler,
     cudnn.cudnn,
     frameworks.wrong_builds,
     wheels.shadowed,

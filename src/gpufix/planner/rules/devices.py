@@ -6,8 +6,7 @@ from gpufix.model import cuda_errors
 from gpufix.model.machine import DeviceNode
 from gpufix.model.names import UVM_AT_BOOT
 from gpufix.model.steps import JoinGroup, LoadModule, MakeNode, SetNodeMode, WriteFile
-from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, Intent, by_hand, diagnose
-from gpufix.planner.remedies import together
+from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, Intent, by_hand, diagnose, together
 from gpufix.planner.rules.container import restart_with_gpu
 from gpufix.planner.rules.hardware import gpu_nodes
 

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from gpufix.model import names
 from gpufix.model.steps import WriteFile
 from gpufix.model.view import Icd, IcdSearch
-from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, by_hand, diagnose
+from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, by_hand, diagnose, together
 from gpufix.planner.evidence import set_by
-from gpufix.planner.remedies import change_entry, let_read, move_aside, together
+from gpufix.planner.remedies import let_read, move_aside
 from gpufix.planner.rules import pocl
+from gpufix.planner.variables import change_entry
 
 _GRAPHICS = {"vulkan": ("Vulkan", names.NVIDIA_GLX), "egl": ("EGL", names.NVIDIA_EGL)}
 _FIRST_WITH_VULKAN_1_3 = (510,)

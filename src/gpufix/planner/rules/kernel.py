@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpufix.knowledge import package_names
 from gpufix.model import names
 from gpufix.model.machine import Kernel
-from gpufix.model.packages import upstream
-from gpufix.model.steps import BuildModules, LoadModule, RebuildInitramfs, StartService, Transaction, WriteFile
+from gpufix.model.steps import BuildModules, LoadModule, RebuildInitramfs, Transaction, WriteFile
 from gpufix.planner import kernel_packages, provision
 from gpufix.planner.context import NO_FIX, REBOOT, Context, Diagnosis, Fix, Intent, by_hand, diagnose
 from gpufix.planner.resolver.choices import installed_driver, named
@@ -17,7 +15,7 @@ _BLACKLIST = (
 )
 
 
-def _is_settled(context: Context) -> bool:
+def driver_is_settled(context: Context) -> bool:
     """Whether the driver that is installed is the one that stays."""
     is_ours = context.driver_owner == "linux" and not context.snapshot.platform.tegra
     return (
@@ -63,7 +61,7 @@ def build_for(context: Context, kernel: Kernel) -> Fix:
 
 def module(context: Context) -> Iterator[Diagnosis]:
     snapshot, boot = context.snapshot, context.snapshot.boot
-    if not _is_settled(context):
+    if not driver_is_settled(context):
         return
     is_loaded = bool(snapshot.driver_version or context.cuda_passes)
     if installed_driver(snapshot) is None and not is_loaded:
@@ -140,7 +138,7 @@ def pending_driver(context: Context) -> Iterator[Diagnosis]:
     """Kernels may still run on the old module, but the machine is not yet as the recipe says."""
     snapshot, driver = context.snapshot, installed_driver(context.snapshot)
     loaded = snapshot.module
-    if not (_is_settled(context) and context.cuda_passes and driver and driver.source and loaded.version):
+    if not (driver_is_settled(context) and context.cuda_passes and driver and driver.source and loaded.version):
         return
     installed, running = (
         f"{driver.version} ({driver.flavour})",
@@ -149,31 +147,4 @@ def pending_driver(context: Context) -> Iterator[Diagnosis]:
     if installed != running and snapshot.boot.changed_since_boot:
         yield diagnose(
             "driver-version-mismatch", f"Driver {installed} is installed, and {running} still loaded", [], REBOOT
-        )
-
-
-def fabric_manager(context: Context) -> Iterator[Diagnosis]:
-    """Blamed only with an NVSwitch in sight: error 802 also appears without one."""
-    snapshot, release = context.snapshot, provision.driver_release(context)
-    if not (_is_settled(context) and snapshot.boot.nvswitch and release) or context.cuda_passes:
-        return
-    installed = named(package_names.FABRIC_MANAGER, snapshot.packages.installed)
-    start = NO_FIX if context.options.image else Fix((Intent(StartService(names.FABRIC_MANAGER)),))
-    if snapshot.packages.manager and not any(upstream(package.version) == release for package in installed):
-        want = provision.at_release(context, package_names.FABRIC_MANAGER, release)
-        fix = provision.unless_listed(context, "the fabric manager") or (
-            provision.transact(Transaction((want,), replaces=("driver",))) + start
-            if want
-            else by_hand(f"No repository offers a fabric manager for driver {release}.")
-        )
-        evidence = [f"Installed: {package.name} {package.version}" for package in installed]
-        yield diagnose(
-            "fabric-manager",
-            f"NVSwitch needs the fabric manager at exactly {release}",
-            evidence + context.symptoms(),
-            fix,
-        )
-    elif not snapshot.boot.fabric_manager_runs and start != NO_FIX:
-        yield diagnose(
-            "fabric-manager", "NVSwitch needs the fabric manager, which is not running", context.symptoms(), start
         )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpufix.knowledge import package_names, vendor
+from gpufix.knowledge import package_names
 from gpufix.model import names
-from gpufix.model.packages import DRIVER_GLOBS, OURS, Repository, Want
+from gpufix.model.packages import DRIVER_GLOBS, Repository
 from gpufix.model.recipe import COMPONENTS, as_written
 from gpufix.model.steps import AddRepository, Transaction, WriteFile
 from gpufix.planner import provision, repositories, windows
-from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, Intent, by_hand, diagnose
+from gpufix.planner.context import Context, Diagnosis, Fix, Intent, by_hand, diagnose
 from gpufix.planner.remedies import list_folder
 from gpufix.planner.resolver import choices, constraints
 from gpufix.planner.resolver.constraints import TITLES, in_range
@@ -172,74 +172,3 @@ def unwanted_components(context: Context) -> Iterator[Diagnosis]:
             fix = provision.transact(Transaction(remove=present, replaces=(name,)))
             summary = f"The recipe wants no {TITLES.get(name, 'OpenCL')}"
             yield diagnose("version-drift", summary, [f"Installed: {', '.join(present)}"], fix)
-
-
-def held_components(context: Context) -> tuple[str, ...]:
-    """What the recipe says, or else what we already hold. Held unasked is a driver that no upgrade may move."""
-    ours = {package.component for package in context.snapshot.packages.installed if package.hold == OURS}
-    # Newer ones have dropped the card, or its fabric manager could move on without it.
-    must_stay = any(gpu.last_branch for gpu in context.gpus) or context.snapshot.boot.nvswitch
-    if "driver" in context.resolution.unmet and must_stay:
-        ours.add("driver")
-    wishes = {name: context.wanted.component(name).hold for name in TITLES}
-    return tuple(name for name, wish in wishes.items() if (name in ours if wish is None else wish))
-
-
-def holds(context: Context) -> Iterator[Diagnosis]:
-    held, selection = held_components(context), context.resolution.selection
-    for name in TITLES if selection else ():
-        packages = [package for package in context.snapshot.packages.installed if package.component == name]
-        if name == "driver" and context.driver_owner != "linux":
-            continue
-        if name in held and any(package.hold is None for package in packages):
-            summary = f"The {TITLES[name]} packages are not held, so any upgrade could change them"
-            yield diagnose("version-drift", summary, [], provision.transact(Transaction()))
-        elif name not in held and any(package.hold == OURS for package in packages):
-            yield diagnose(
-                "version-drift", f"The recipe no longer holds {TITLES[name]}", [], provision.transact(Transaction())
-            )
-
-
-def hold_support(context: Context) -> tuple[Want, ...]:
-    plugin = package_names.VERSIONLOCK
-    is_needed = held_components(context) and not provision.is_installed(context, plugin)
-    return (Want(plugin),) if is_needed and provision.offers_of(context, plugin) else ()
-
-
-def newer_than_known(context: Context) -> list[str]:
-    chosen = {name: getattr(context.resolution.selection, name, None) for name in TITLES}
-    return [
-        f"{TITLES[name]} {choice.version} is newer than gpufix's tables of {vendor.AS_OF}, whose last row is assumed."
-        for name, choice in chosen.items()
-        if choice and vendor.is_beyond_the_tables(name, choice.version)
-    ]
-
-
-def opencl_packages(context: Context) -> Iterator[Diagnosis]:
-    wanted, manager = context.wanted.opencl, context.snapshot.packages.manager or "apt"
-    if not wanted.is_wanted:
-        return
-    search = next((search for search in context.view.icds if search.api == "opencl"), None)
-    fix = NO_FIX if search else provision.install(context, [package_names.OPENCL_LOADER[manager]], "an OpenCL loader")
-    if wanted.device == "cpu":
-        if not (search and any(icd.loads and "nvidia" not in (icd.library or "") for icd in search.icds)):
-            fix += provision.install(context, [package_names.POCL[manager]], "PoCL")
-    elif context.manages_driver and "driver" not in context.resolution.unmet and wanted.provider != "pocl-cuda":
-        fix += _driver_opencl(context)
-    if fix != NO_FIX:
-        yield diagnose(
-            "opencl-icd-missing", f"OpenCL for the {(wanted.device or 'gpu').upper()} is not installed", [], fix
-        )
-
-
-def _driver_opencl(context: Context) -> Fix:
-    release = provision.driver_release(context)
-    if release is None or context.view.library(names.NVIDIA_OPENCL).copies:
-        return NO_FIX
-    want = provision.at_release(context, "|".join(x.opencl for x in package_names.DRIVER_FAMILIES if x.opencl), release)
-    found = (
-        provision.transact(Transaction((want,)))
-        if want
-        else by_hand(f"No repository offers OpenCL for driver {release}.")
-    )
-    return provision.unless_listed(context, "the driver's OpenCL library") or found

@@ -8,11 +8,11 @@ from gpufix.knowledge import vendor, windows
 from gpufix.model import names
 from gpufix.model.steps import Change, CreateEnvironment, EditList, Symlink
 from gpufix.model.view import Icd, IcdSearch
-from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, Intent, by_hand, diagnose
-from gpufix.planner.remedies import change_entry, together
+from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, Intent, by_hand, diagnose, together
 from gpufix.planner.resolver.choices import installed_driver
 from gpufix.planner.resolver.solve import runs_on
 from gpufix.planner.rules.wsl import too_old
+from gpufix.planner.variables import change_entry
 from gpufix.planner.windows import is_from_windows
 
 _CUDA = "12.0"  # conda-forge builds it for this driver or a later one.

@@ -1,0 +1,47 @@
+"""What a report says beside its findings."""
+
+from collections.abc import Iterator
+
+from gpufix.knowledge import vendor
+from gpufix.model.report import Finding
+from gpufix.model.snapshot import Snapshot
+from gpufix.planner.context import Context
+from gpufix.planner.resolver.constraints import TITLES
+
+_KINDS = {"conda": "Conda environments", "kernel": "Jupyter kernels"}
+
+
+def notes_on(context: Context, findings: list[Finding]) -> tuple[str, ...]:
+    snapshot = context.snapshot
+    return (*_on_the_probe(snapshot), *_on_pythons(snapshot, findings), *_newer_than_known(context))
+
+
+def _on_the_probe(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.live and snapshot.live.unfinished_run:
+        yield f"Run {snapshot.live.unfinished_run} has not finished. The next apply or rollback sees it through."
+    if snapshot.login.trouble:
+        yield f"Start-up files may be only partly traced: {snapshot.login.trouble}."
+
+
+def _on_pythons(snapshot: Snapshot, findings: list[Finding]) -> Iterator[str]:
+    python, known = snapshot.login.python, snapshot.login.known_pythons
+    if python and python.trouble:
+        yield f"{python.interpreter} could not be examined: {python.trouble}."
+    for kind, title in _KINDS.items():
+        others = [f"{each.name} ({each.interpreter})" for each in known if each.kind == kind and not each.is_checked]
+        if others:
+            yield f"{title} that were not checked; name one with --python: {', '.join(others)}."
+    kernels = [each.name for each in known if each.kind == "kernel" and each.is_checked]
+    if kernels and any(finding.interpreter and finding.severity == "error" for finding in findings):
+        yield f"Once this is mended, restart the Jupyter kernel {', '.join(kernels)} and the server that starts it."
+    for kernel in snapshot.live.stale_kernels if snapshot.live else ():
+        yield f"Restart a running Jupyter kernel, and its server from a new shell: {kernel}."
+
+
+def _newer_than_known(context: Context) -> list[str]:
+    chosen = {name: getattr(context.resolution.selection, name, None) for name in TITLES}
+    return [
+        f"{TITLES[name]} {choice.version} is newer than gpufix's tables of {vendor.AS_OF}, whose last row is assumed."
+        for name, choice in chosen.items()
+        if choice and vendor.is_beyond_the_tables(name, choice.version)
+    ]
