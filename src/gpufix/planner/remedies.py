@@ -104,12 +104,15 @@ def _clear(context: Context, name: str, copy: Copy, accepts: Accepts) -> Fix:
     if copy.route == routes.PRELOAD_VARIABLE:
         return change_entry(context, copy.route, copy.entry)
     if copy.route == routes.PRELOAD_FILE:
-        change = EditList(context.file(names.LOADER_PRELOAD).location, remove=(copy.entry,))
-        return context.change(names.LOADER_PRELOAD, change, f"Remove {copy.entry} from {names.LOADER_PRELOAD}")
+        file, task = context.file(names.LOADER_PRELOAD), f"Remove {copy.entry} from {names.LOADER_PRELOAD}"
+        if file.is_link:
+            return by_hand(f"{task}; gpufix leaves it to you, because it is a link.")
+        return context.change(names.LOADER_PRELOAD, EditList(file.location, remove=(copy.entry,)), task)
     folder, entries = context.folder(copy.folder), conf_entries(context, copy)
     beside = [other for other in context.view.library(name).copies if other.folder == copy.folder]
+    kin = [x for each in context.view.libraries.values() for x in each.copies if x.folder == copy.folder and x.version]
     # Dropping a whole folder is harmless only if nothing else is wanted from it.
-    is_expendable = (folder.only or copy.folder.endswith("/stubs")) and not any(map(accepts, beside))
+    is_expendable = (folder.only or copy.folder.endswith("/stubs")) and not any(map(accepts, beside + kin))
     strays = _move_strays(context, copy, [other for other in beside if not accepts(other)])
     if copy.route == routes.LIBRARY_PATH:
         unlisted = change_entry(context, copy.route, copy.entry)

@@ -15,7 +15,7 @@ from gpufix.onhost.accounts import Account, account_of, become, exposed_part
 from gpufix.onhost.checks.launch import Bench
 from gpufix.onhost.probes import hardware
 from gpufix.onhost.probes.jobs import cuda_job
-from gpufix.onhost.probes.ldconfig import probe_loader_settings
+from gpufix.onhost.probes.ldconfig import probe_conf, probe_loader_settings
 from gpufix.onhost.probes.login import Activation, trace_login
 from gpufix.onhost.probes.platform import container_runtime
 from gpufix.onhost.probes.shell_view import Shell
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 
 def collect(request: Probe) -> Snapshot:
     subject = account_of(request.user or os.geteuid())
-    kernel_log = hardware.open_kernel_log()
+    kernel_log, conf = hardware.open_kernel_log(), probe_conf()
     inherited = _inherited(request)
     become(subject)
 
     tracing = in_background(partial(trace_login, subject, inherited, _activation(request, subject)))
     # These come before any check, since cuInit can load modules and create device nodes.
-    module, nodes, settings = hardware.probe_module(), hardware.probe_nodes(), probe_loader_settings()
+    module, nodes, settings = hardware.probe_module(), hardware.probe_nodes(), probe_loader_settings(conf)
     login = tracing()
     shells = [Shell(LOGIN, login.variables, subject, settings)]
     if request.current is not None and request.current != login.variables and not request.activate:

@@ -7,6 +7,7 @@ import re
 import stat
 from typing import Iterable
 
+from gpufix.model.names import LOADER_CONF
 from gpufix.model.view import FileFacts
 from gpufix.onhost.accounts import Account, account_of, exposed_part, group_name
 from gpufix.onhost.probes.mounts import is_mount_point, is_shared
@@ -18,20 +19,24 @@ _DPKG_LISTS = "/var/lib/dpkg/info"
 
 def probe_files(paths: Iterable[str], subject: Account) -> dict[str, FileFacts]:
     locations = {path: os.path.join(real_path(os.path.dirname(path)), os.path.basename(path)) for path in paths}
+    if LOADER_CONF in locations:  # It is edited, never replaced, so a link stands for its target.
+        locations[LOADER_CONF] = real_path(LOADER_CONF)
     packages = _system_packages(sorted({location for location in locations.values() if os.path.lexists(location)}))
     return {path: _facts(location, subject, packages.get(location)) for path, location in locations.items()}
 
 
 def _facts(location: str, subject: Account, package: str | None) -> FileFacts:
     exists = os.path.lexists(location)
-    folder = os.path.dirname(location)
+    folder, below = os.path.dirname(location), location
     while not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
+        folder, below = os.path.dirname(folder), folder
     user, obstacle = _writer(location if exists else folder, folder, subject)
     if os.statvfs(folder).f_flag & os.ST_RDONLY:
         obstacle = "is on a read-only file system"
     elif is_mount_point(location):
         obstacle = "is mounted from outside"
+    elif below != location and os.path.lexists(below):
+        obstacle = f"is under {below}, which is not a folder"
     elif "/modulefiles/" in location:
         obstacle = "is a modulefile"
     package = package or (_environment_package(location) if exists else None)

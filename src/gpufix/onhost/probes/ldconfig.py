@@ -27,17 +27,26 @@ class LoaderSettings(NamedTuple):
     unread_confs: tuple[str, ...] = ()
 
 
-def probe_loader_settings() -> LoaderSettings:
+class Conf(NamedTuple):
+    entries: tuple[ConfEntry, ...]
+    unread: tuple[str, ...]  # of gpufix's own files
+
+
+def probe_conf() -> Conf:
+    """Best asked while still root, as ldconfig is: a strict umask hides conf files from everyone else."""
+    seen: set[str] = set()
+    entries = tuple(read_conf(LOADER_CONF, seen))
+    return Conf(entries, tuple(own for own in _OWN_CONFS if os.path.realpath(own) not in seen))
+
+
+def probe_loader_settings(conf: Conf) -> LoaderSettings:
     try:
         with open(LOADER_CACHE, "rb") as file:
             cache = parse_cache(file.read())
     except OSError:
         cache = {}
     preload = [entry for line in read_text(LOADER_PRELOAD).split("\n") for entry in line_entries(line, LOADER_PRELOAD)]
-    seen: set[str] = set()
-    conf = tuple(read_conf(LOADER_CONF, seen))
-    unread = tuple(own for own in _OWN_CONFS if os.path.realpath(own) not in seen)
-    return LoaderSettings(conf, cache, preload, _default_folders(), unread)
+    return LoaderSettings(conf.entries, cache, preload, _default_folders(), conf.unread)
 
 
 def read_conf(path: str, seen: set[str]) -> list[ConfEntry]:

@@ -21,17 +21,14 @@ _RULE = re.compile(rf"(\w+)(?:{_OPTION.pattern}){{1,2}}")
 
 def pam_changes(start: Mapping[str, str], home: str) -> list[Change]:
     """The first is the start itself."""
+    services = "\n".join(read_text(f"/etc/pam.d/{service}") for service in _LOGIN_SERVICES)
+    options = " ".join(re.findall(r"^[^#\n]*pam_env\.so([^#\n]*)", services, re.MULTILINE))
     changes = [Change(None, {}, start), *_rules(_RULES, start, home)]
-    changes += _environment_file(changes[-1].after)
-    own = os.path.join(home, _USER_RULES)
-    if os.path.exists(own) and _reads_users_rules():
-        changes += _rules(own, changes[-1].after, home)
+    for path in dict.fromkeys([ENVIRONMENT_FILE, *re.findall(r"\benvfile=(/\S+)", options)]):
+        changes += _environment_file(path, changes[-1].after)
+    if "user_readenv=1" in options:
+        changes += _rules(os.path.join(home, _USER_RULES), changes[-1].after, home)
     return changes
-
-
-def _reads_users_rules() -> bool:
-    settings = "\n".join(read_text(f"/etc/pam.d/{service}") for service in _LOGIN_SERVICES)
-    return re.search(r"^[^#\n]*pam_env\.so[^#\n]*user_readenv=1", settings, re.MULTILINE) is not None
 
 
 def _rules(path: str, values: Mapping[str, str], home: str) -> Iterator[Change]:
@@ -56,9 +53,9 @@ def _expanded(text: str, values: Mapping[str, str], home: str) -> str:
     return re.sub(r"[$@]\{(\w+)\}", lambda name: values.get(name.group(1), ""), text)
 
 
-def _environment_file(values: Mapping[str, str]) -> Iterator[Change]:
-    text = read_text(ENVIRONMENT_FILE)
+def _environment_file(path: str, values: Mapping[str, str]) -> Iterator[Change]:
+    text = read_text(path)
     for name in VARIABLES:
         for found in assignments(text, name, ENVIRONMENT_FILE):
             before, values = values, {**values, name: "".join(atom.value for atom in found.assignment.atoms)}
-            yield Change(Place(ENVIRONMENT_FILE, text.count("\n", 0, found.start) + 1), before, values)
+            yield Change(Place(path, text.count("\n", 0, found.start) + 1), before, values)

@@ -36,7 +36,7 @@ class Performer:
             self._write(change.path, os.fsencode(change.content))
         elif isinstance(change, steps.RefreshCache):
             cache = system.fresh_loader_cache(self.journal.folder)
-            self._replace(LOADER_CACHE, files.new_file(cache, 0o644), cache, over=("absent", "file"))
+            self._replace(LOADER_CACHE, files.new_file(cache, 0o644), cache, over=("absent", "file", "link"))
         elif isinstance(change, steps.Symlink):
             self._replace(change.path, PathState("link", change.target), over=("absent", "link"))
         elif isinstance(change, steps.MoveAside):
