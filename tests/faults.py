@@ -10,6 +10,7 @@ STUB_LINK = "ln -s libcuda.so $STUBS/libcuda.so.1\n"
 NATIVE = "rm -f /.dockerenv /run/systemd/container\n"
 CONTAINER = "touch /.dockerenv\n"
 OFF_PATH = "rm /etc/ld.so.conf.d/nvidia-driver.conf\n"
+OF_THIS_SHELL = ("mask-typed-in-this-shell",)  # A snapshot leaves out the shell that took it.
 VULKAN_LOADER = "echo 'int vk;' | gcc -shared -x c - -Wl,-soname,libvulkan.so.1 -o $SYSTEM/libvulkan.so.1\n"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults import FAULTS, PRELUDE, plant
+from tests.faults import FAULTS, OF_THIS_SHELL, PRELUDE, plant
 
 EXITS = {"healthy": 0, "warning": 0, "mended": 3, "needs-action": 4}
 
@@ -43,7 +43,7 @@ def test_fault_has_its_right_outcome(start, bed, fault, request):
     is_broken = fault.outcome in ("mended", "needs-action")
     assert not fault.workload or session.works() != is_broken, "the fault was not planted as meant"
     planted = machine.fingerprint()
-    if bed == "gpu" and (folder := request.config.getoption("record")):
+    if bed == "gpu" and fault.name not in OF_THIS_SHELL and (folder := request.config.getoption("record")):
         Path(folder, f"{fault.name}.json").write_text(session.gpufix("snapshot").out)
 
     machine.sh("touch /tmp/before-plan")

@@ -15,13 +15,12 @@ from gpufix.planner.export import export_recipe
 from gpufix.recipe.load import load_recipe
 from gpufix.recipe.write import recipe_yaml
 from gpufix.snapshots import load_snapshots, snapshot_text
-from tests.faults import FAULTS
+from tests.faults import FAULTS, OF_THIS_SHELL
 
 RECORDED = Path(__file__).parents[1] / "fixtures/recorded"
 EXPECTED = json.loads((RECORDED.parent / "expected-steps.json").read_text())
 STATUSES = {"healthy": "ok", "warning": "ok", "mended": "changes-pending", "needs-action": "needs-action"}
-# A snapshot leaves out the shell that took it.
-ON_FILE = [fault for fault in FAULTS if "gpu" in fault.beds and fault.name != "mask-typed-in-this-shell"]
+ON_FILE = [fault for fault in FAULTS if "gpu" in fault.beds and fault.name not in OF_THIS_SHELL]
 
 
 def recorded(name):
