@@ -224,8 +224,13 @@ class Step:
     preview: Optional[Preview] = None
 
 
+# A field that a change gains goes here, or every saved plan with such a step would turn stale.
+_ONLY_WHERE_SET = ("lead",)
+
+
 def step_id(change: Change, user: Optional[str]) -> str:
     """The same change has the same id on every machine and in every plan."""
     import hashlib  # Slow to load, and a healthy machine has no steps.
 
-    return hashlib.sha256(json.dumps([encode(change), user], sort_keys=True).encode()).hexdigest()[:12]
+    said = {key: value for key, value in encode(change).items() if value or key not in _ONLY_WHERE_SET}
+    return hashlib.sha256(json.dumps([said, user], sort_keys=True).encode()).hexdigest()[:12]
