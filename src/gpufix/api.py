@@ -7,6 +7,7 @@ deliberate: they load while the probe is already running.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gpufix.executor.dialogue import Dialogue
@@ -65,9 +66,11 @@ def plan_fleet(
     """Probe, launch one small kernel, and say what is wrong and what would mend it. Changes nothing."""
     early = in_background(fleet.members[0].host.probe) if fleet.is_this_machine else None
     planners = _planners(fleet, options)
+    await_rules = in_background(lambda: import_module("gpufix.planner"))
 
     def work(member: Member, dialogue: Dialogue) -> HostReport:
         found = early() if early else member.host.probe()
+        await_rules()
         plan = plan_live(member.host, found, planners[member.recipe], dialogue, refresh=refresh)
         return report_on(found, member.recipe, plan)
 

@@ -1,16 +1,16 @@
 """Binds the pure planner to a recipe. Imports are late so that they load while a probe is already running."""
 
 from dataclasses import replace
-from functools import partial
 
 from gpufix.executor.planning import Planner
 from gpufix.model.errors import InputError
-from gpufix.model.recipe import Options
+from gpufix.model.recipe import Options, Wanted
+from gpufix.model.report import Plan
+from gpufix.model.snapshot import Snapshot
 
 
 def planner_for(name: str, options: Options) -> Planner:
     from gpufix.knowledge.vendor import ARCHITECTURES
-    from gpufix.planner import make_plan, wanted_on
     from gpufix.recipe.hints import unknown
     from gpufix.recipe.load import load_recipe
 
@@ -22,8 +22,15 @@ def planner_for(name: str, options: Options) -> Planner:
             raise InputError(unknown("GPU architecture", options.gpu or "", ARCHITECTURES))
     recipe = load_recipe(name)
     picks_checks = any(clause.wanted.verify is not None for clause in recipe.clauses)
-    plan, wanted = (
-        partial(make_plan, recipe=recipe, options=options),
-        partial(wanted_on, recipe=recipe, options=options),
-    )
+
+    def plan(snapshot: Snapshot) -> Plan:
+        from gpufix.planner import make_plan
+
+        return make_plan(snapshot, recipe, options)
+
+    def wanted(snapshot: Snapshot) -> Wanted:
+        from gpufix.planner import wanted_on
+
+        return wanted_on(snapshot, recipe, options)
+
     return Planner(name, plan, wanted, picks_checks, ascii((recipe.clauses, options)))

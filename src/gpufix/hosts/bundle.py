@@ -17,6 +17,7 @@ _OLDEST_MINOR = 8
 _MARSHAL_FORMAT = 4  # Every Python 3 from 3.4 on reads it.
 # A check may be handed on to another Python, and a probe has no use for the runner.
 _KEPT_AS_TEXT = ("gpufix.onhost.checks", "gpufix.onhost.runner")
+_CHECKS_STARTER = "gpufix.onhost.checks.launch"
 _PACKING = threading.Lock()
 
 
@@ -52,7 +53,7 @@ def _packed(*, as_bytecode: bool) -> bytes:
 
     modules: dict[str, str | bytes] = {**_sources()}
     for name, source in _sources().items() if as_bytecode else ():
-        if source and name not in boot.FOUNDATION and not name.startswith(_KEPT_AS_TEXT):
+        if name == _CHECKS_STARTER or not (name in boot.FOUNDATION or name.startswith(_KEPT_AS_TEXT)):
             modules[name] = marshal.dumps(boot.compiled(name, source))
     return binascii.b2a_base64(zlib.compress(marshal.dumps(modules, _MARSHAL_FORMAT), 4))
 

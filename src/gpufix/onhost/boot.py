@@ -43,7 +43,7 @@ class MemoryImporter:
 
 
 def compiled(name: str, source: str) -> CodeType:
-    return compile(source, f"<{name}>", "exec", dont_inherit=True, optimize=0)
+    return compile(source, f"<{name}>", "exec", dont_inherit=True, optimize=2)
 
 
 def program(sources: dict[str, str], entry: str, argument: object) -> str:
