@@ -51,6 +51,13 @@ def test_a_login_that_execs_another_shell_is_not_said_to_be_sound(lab):
     assert result.host["findings"][0]["action"].startswith("A fresh login could not be followed")
 
 
+def test_a_users_link_among_the_conf_files_is_read_as_that_user(lab):
+    lab.sh("echo /private-name >/root/secret; chmod 600 /root/secret; cd /home/ada; echo /opt/adas >a.conf")
+    lab.sh("ln -s /root/secret /home/ada/b.conf; echo 'include /home/ada/*.conf' >>/etc/ld.so.conf")
+    snapshot = lab.login("gpufix snapshot --user ada").out
+    assert ("/opt/adas" in snapshot, "private-name" in snapshot) == (True, False)
+
+
 def test_what_pam_sets_belongs_to_a_fresh_login(lab):
     lab.sh("""echo 'CUDA_VISIBLE_DEVICES DEFAULT="3" OVERRIDE=${UNSET}' >/etc/security/pam_env.conf""")
     assert not lab.works(user="ada")

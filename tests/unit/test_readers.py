@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from gpufix.model.machine import Xid
 from gpufix.onhost.probes.elf import exported_number, parse_elf
 from gpufix.onhost.probes.hardware import xids_in
-from gpufix.onhost.probes.ldconfig import parse_cache, probe_conf, probe_loader_settings, read_conf
+from gpufix.onhost.probes.ldconfig import parse_cache, probe_loader_settings, read_conf
 from gpufix.onhost.reading import read_text
 
-CACHE = probe_loader_settings(probe_conf()).cache
+CACHE = probe_loader_settings().cache
 LIBRARY = Path(CACHE[ctypes.util.find_library("dl")][0]).read_bytes()
 DAMAGE = st.lists(st.tuples(st.integers(0, 1023), st.integers(0, 255)), max_size=8)
 

@@ -43,7 +43,9 @@ class MemoryImporter:
 
 
 def compiled(name: str, source: str) -> CodeType:
-    return compile(source, f"<{name}>", "exec", dont_inherit=True, optimize=2)
+    return compile(
+        source, f"<{name}>", "exec", dont_inherit=True, optimize=2
+    )  # Without docstrings, which would travel.
 
 
 def program(sources: dict[str, str], entry: str, argument: object) -> str:

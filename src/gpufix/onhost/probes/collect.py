@@ -15,7 +15,7 @@ from gpufix.onhost.accounts import Account, account_of, become, exposed_part
 from gpufix.onhost.checks.launch import Bench
 from gpufix.onhost.probes import hardware
 from gpufix.onhost.probes.jobs import cuda_job
-from gpufix.onhost.probes.ldconfig import probe_conf, probe_loader_settings
+from gpufix.onhost.probes.ldconfig import probe_conf_as_root, probe_loader_settings
 from gpufix.onhost.probes.login import Activation, trace_login
 from gpufix.onhost.probes.platform import container_runtime
 from gpufix.onhost.probes.shell_view import Shell
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 def collect(request: Probe) -> Snapshot:
     subject = account_of(request.user or os.geteuid())
-    kernel_log, conf = hardware.open_kernel_log(), probe_conf()
+    kernel_log = hardware.open_kernel_log()
+    conf = probe_conf_as_root() if subject.uid != os.geteuid() else None
     inherited = _inherited(request)
     become(subject)
 

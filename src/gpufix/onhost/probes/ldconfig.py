@@ -6,11 +6,12 @@ import fnmatch
 import glob
 import os
 import struct
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from gpufix.edits.lists import line_entries
 from gpufix.model.machine import ConfEntry
 from gpufix.model.names import FIRST_CONF, LAST_CONF, LOADER_CACHE, LOADER_CONF, LOADER_PRELOAD
+from gpufix.onhost.accounts import exposed_part
 from gpufix.onhost.reading import read_text, real_path
 
 _OWN_CONFS = (FIRST_CONF, LAST_CONF)
@@ -32,14 +33,32 @@ class Conf(NamedTuple):
     unread: tuple[str, ...]  # of gpufix's own files
 
 
-def probe_conf() -> Conf:
-    """Best asked while still root, as ldconfig is: a strict umask hides conf files from everyone else."""
+class _Exposed(Exception):
+    """A conf file lies where a user could swap it for a link."""
+
+
+def probe_conf(read: Callable[[str], str] = read_text) -> Conf:
     seen: set[str] = set()
-    entries = tuple(read_conf(LOADER_CONF, seen))
+    entries = tuple(read_conf(LOADER_CONF, seen, read))
     return Conf(entries, tuple(own for own in _OWN_CONFS if os.path.realpath(own) not in seen))
 
 
-def probe_loader_settings(conf: Conf) -> LoaderSettings:
+def probe_conf_as_root() -> Conf | None:
+    """As ldconfig reads it: a strict umask hides conf files from everyone else. None where root must not."""
+
+    def read(path: str) -> str:
+        if exposed_part(path):
+            raise _Exposed
+        return read_text(path)
+
+    try:
+        return probe_conf(read)
+    except _Exposed:
+        return None
+
+
+def probe_loader_settings(conf: Conf | None = None) -> LoaderSettings:
+    conf = conf or probe_conf()
     try:
         with open(LOADER_CACHE, "rb") as file:
             cache = parse_cache(file.read())
@@ -49,19 +68,19 @@ def probe_loader_settings(conf: Conf) -> LoaderSettings:
     return LoaderSettings(conf.entries, cache, preload, _default_folders(), conf.unread)
 
 
-def read_conf(path: str, seen: set[str]) -> list[ConfEntry]:
+def read_conf(path: str, seen: set[str], read: Callable[[str], str] = read_text) -> list[ConfEntry]:
     file = os.path.realpath(path)
     if file in seen:
         return []
     seen.add(file)
     entries = []
-    for number, line in enumerate(read_text(file).replace("\0", "").split("\n"), 1):
+    for number, line in enumerate(read(path).replace("\0", "").split("\n"), 1):
         for text in line_entries(line, file):
             keyword, *patterns = text.split()
             if keyword == "include":
                 for pattern in patterns:
                     for included in _included(os.path.join(os.path.dirname(path), pattern)):
-                        entries += read_conf(included, seen)
+                        entries += read_conf(included, seen, read)
             elif text.startswith("/"):
                 folder = text.partition("=")[0].rstrip()  # The rest names a kind of C library.
                 is_early = real_path(FIRST_CONF) not in seen
