@@ -229,6 +229,14 @@ FAULTS = (
         beds=("lab",),
     ),
     Fault(
+        "no-dev-link-with-the-driver-above-the-include",
+        "libcuda-link-missing",
+        'sed -i "1i $DRIVER" /etc/ld.so.conf; rm $DRIVER/libcuda.so',
+        workload=None,
+        holds="[ $(grep -c gpufix /etc/ld.so.conf) = 0 ]",
+        beds=("lab",),
+    ),
+    Fault(
         "nvml-stub",
         "libcuda-stub",
         "mkdir /opt/old; cp $STUBS/libnvidia-ml.so /opt/old/libnvidia-ml.so.1; echo /opt/old >/etc/ld.so.conf.d/0.conf",

@@ -25,20 +25,21 @@ def refresh_cache(context: Context) -> Fix:
     return context.change(names.LOADER_CACHE, RefreshCache(), "Run ldconfig")
 
 
-def list_folder(context: Context, conf: str, folder: str) -> Fix:
+def list_folder(context: Context, conf: str, folder: str, *, outranks: bool = False) -> Fix:
+    """With `outranks`, another copy stays on the loader's path, and this folder must come before it."""
     if any(character in folder for character in "#=\n"):
         return by_hand(f"Move {folder} to a name without '#', '=' or a line break, which ldconfig cannot read.")
     change = EditList(context.file(conf).location, add=(folder,))
     listed = any((entry.file, entry.folder) == (change.path, folder) for entry in context.snapshot.loader_conf)
     added = NO_FIX if listed else context.change(conf, change, f"Put {folder} on the loader's path")
-    return _then(_then(added, _include(context, conf)), refresh_cache(context))
+    return _then(_then(added, _include(context, conf, outranks)), refresh_cache(context))
 
 
-def _include(context: Context, conf: str) -> Fix:
+def _include(context: Context, conf: str, outranks: bool) -> Fix:
     """For an ld.so.conf that has lost its include line, or that names a rival's folder above it."""
     snapshot, line = context.snapshot, f"include {conf}"
     rivals = {folder.real for folder in context.view.folders.values()}
-    is_outranked = conf == names.FIRST_CONF and any(x.is_early and x.real in rivals for x in snapshot.loader_conf)
+    is_outranked = outranks and any(x.is_early and x.real in rivals for x in snapshot.loader_conf)
     if not (is_outranked or conf in snapshot.unread_confs):
         return NO_FIX
     path, is_first = context.file(names.LOADER_CONF).location, conf == names.FIRST_CONF
@@ -46,14 +47,14 @@ def _include(context: Context, conf: str) -> Fix:
     return context.change(names.LOADER_CONF, change, f"Put `{line}` {'first' if is_first else 'last'} in {path}")
 
 
-def link_in_own_folder(context: Context, links: dict[str, str]) -> Fix:
+def link_in_own_folder(context: Context, links: dict[str, str], *, outranks: bool = False) -> Fix:
     """A link in /usr/lib would be replaced by the next package, and the driver's folder may be read-only."""
     folder = context.file(names.LINK_FOLDER).location
     fix = together(
         context.change(names.LINK_FOLDER, Symlink(f"{folder}/{name}", target), f"Link {name} to {target}")
         for name, target in links.items()
     )
-    return _then(fix, list_folder(context, names.FIRST_CONF, folder))
+    return _then(fix, list_folder(context, names.FIRST_CONF, folder, outranks=outranks))
 
 
 def _then(first: Fix, second: Fix) -> Fix:
@@ -94,10 +95,11 @@ def _reveal(context: Context, name: str, good: Copy, must_outrank: bool) -> Fix:
         return list_folder(context, names.LAST_CONF, good.folder)
     # Windows's libcuda needs the Direct3D libraries beside it.
     if is_named and (folder.only or folder.real == names.WSL_LIBRARIES):
-        return list_folder(context, names.FIRST_CONF, good.folder)
+        return list_folder(context, names.FIRST_CONF, good.folder, outranks=must_outrank)
     # Listing a mixed folder would put all its other libraries first as well.
     companions = folder.driver_files if good.route == routes.OFF_PATH and not conf_entries(context, good) else ()
-    return link_in_own_folder(context, {**{file: f"{good.folder}/{file}" for file in companions}, name: good.path})
+    links = {file: f"{good.folder}/{file}" for file in companions} | {name: good.path}
+    return link_in_own_folder(context, links, outranks=must_outrank)
 
 
 def _clear(context: Context, name: str, copy: Copy, accepts: Accepts) -> Fix:

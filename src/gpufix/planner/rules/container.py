@@ -95,4 +95,5 @@ def compat_is_needed(context: Context) -> Iterator[Diagnosis]:
     if helps and is_eligible and vendor.is_stable(driver.version) and context.cuda_passes and not winner.compat:
         summary = f"The host's driver {driver.version} runs CUDA {toolkit.version} only through forward compatibility"
         evidence = [f"This GPU supports that, and the image has {compat.path}, but {winner.path} is loaded"]
-        yield diagnose("driver-too-old", summary, evidence, list_folder(context, names.FIRST_CONF, compat.folder))
+        fix = list_folder(context, names.FIRST_CONF, compat.folder, outranks=True)
+        yield diagnose("driver-too-old", summary, evidence, fix)

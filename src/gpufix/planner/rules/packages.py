@@ -158,7 +158,7 @@ def forward_compatibility(context: Context) -> Iterator[Diagnosis]:
         return
     package = "cuda-compat-{}-{}".format(*series)
     fix = provision.install(context, [package], package)
-    fix += list_folder(context, names.FIRST_CONF, "/usr/local/cuda-{}.{}/compat".format(*series))
+    fix += list_folder(context, names.FIRST_CONF, "/usr/local/cuda-{}.{}/compat".format(*series), outranks=True)
     summary = f"Driver {selection.driver.version} runs CUDA {series[0]} only through forward compatibility"
     yield diagnose("driver-too-old", summary, [f"This GPU supports that, with {package}"], fix)
 
