@@ -43,9 +43,8 @@ class MemoryImporter:
 
 
 def compiled(name: str, source: str) -> CodeType:
-    return compile(
-        source, f"<{name}>", "exec", dont_inherit=True, optimize=2
-    )  # Without docstrings, which would travel.
+    """Without docstrings, which would travel. Asserts go too, so travelling code must not guard with one."""
+    return compile(source, f"<{name}>", "exec", dont_inherit=True, optimize=2)
 
 
 def program(sources: dict[str, str], entry: str, argument: object) -> str:

@@ -141,8 +141,8 @@ def _environment_line(context: Context, diagnosis: Diagnosis, changes: list[step
     code, shell = diagnosis.finding.code, context.snapshot.subject.shell
     values = values_after(diagnosis.fix.shell, context.view.variables)
     written = next((change.content for change in changes if isinstance(change, steps.WriteFile)), None)
-    listed = [entry for change in changes if isinstance(change, steps.EditList) for entry in change.add]
-    listed = [entry for entry in listed if entry.startswith("/")]
+    added = (entry for change in changes if isinstance(change, steps.EditList) for entry in change.add)
+    listed = [entry for entry in added if entry.startswith("/")]  # Folders, and not include lines.
     if code in _WRONG_LIBRARY:
         values = _leading_to_the_driver(context, values)
     elif code.startswith("opencl-icd") and written:

@@ -84,7 +84,7 @@ def _debians_own(sources: tuple[Source, ...]) -> list[Source]:
 
 def _has_own_key(source: Source) -> bool:
     is_inline = any(setting.startswith("Signed-By") for setting in source.settings)
-    return is_inline or "debian-archive" not in (source.signed_by or "debian-archive")
+    return is_inline or bool(source.signed_by and "debian-archive" not in source.signed_by)
 
 
 def container_toolkit_repository(context: Context) -> Repository | None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from gpufix.model.journal import History
+from gpufix.model.journal import History, RunSummary
 from gpufix.model.report import HostReport, count
 from gpufix.report.hostlist import hostlist
 from gpufix.report.screen import Screen
@@ -21,7 +21,7 @@ def show_histories(screen: Screen, hosts: Sequence[History | HostReport]) -> Non
             remarks.setdefault(f"{host.status}: {host.error}", []).append(host.name)
             continue
         for run in host.runs:
-            state = "unfinished" if run.state == "running" else run.state
+            state = _state_of(run)
             runs.setdefault(run.id, {}).setdefault(f"{state}, {count(len(run.steps), 'step')}", []).append(host.name)
         for note in (*host.notes, *["No runs are recorded."] * (not host.runs)):
             remarks.setdefault(note, []).append(host.name)
@@ -36,7 +36,7 @@ def show_histories(screen: Screen, hosts: Sequence[History | HostReport]) -> Non
 def show_history(screen: Screen, history: History) -> None:
     for run in reversed(history.runs):
         started = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(run.started))
-        state = "unfinished" if run.state == "running" else run.state
+        state = _state_of(run)
         screen.line((run.id, "bold"), f"  {started}  ", (state, STYLES.get(state, "yellow")))
         for number, step in enumerate(run.steps, 1):
             show_step(screen, number, step, is_brief=True)
@@ -44,3 +44,7 @@ def show_history(screen: Screen, history: History) -> None:
         screen.paragraph(text=note)
     if not history.runs:
         screen.line("No runs are recorded on this machine.")
+
+
+def _state_of(run: RunSummary) -> str:
+    return "unfinished" if run.state == "running" else run.state

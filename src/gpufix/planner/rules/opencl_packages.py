@@ -7,13 +7,14 @@ from gpufix.model import names
 from gpufix.model.steps import Transaction
 from gpufix.planner import provision
 from gpufix.planner.context import NO_FIX, Context, Diagnosis, Fix, by_hand, diagnose
+from gpufix.planner.rules.pocl import opencl_search
 
 
 def opencl_packages(context: Context) -> Iterator[Diagnosis]:
     wanted, manager = context.wanted.opencl, context.snapshot.packages.manager or "apt"
     if not wanted.is_wanted:
         return
-    search = next((search for search in context.view.icds if search.api == "opencl"), None)
+    search = opencl_search(context)
     fix = NO_FIX if search else provision.install(context, [package_names.OPENCL_LOADER[manager]], "an OpenCL loader")
     if wanted.device == "cpu":
         if not (search and any(icd.loads and "nvidia" not in (icd.library or "") for icd in search.icds)):
