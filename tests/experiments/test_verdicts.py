@@ -8,6 +8,7 @@ from gpufix.model import cuda_errors
 from gpufix.model.experiment import COMMAND, BadDirectory, BadVariable, Experiment, Limit
 from gpufix.model.program import DriverMessage, Loaded, ProgramFacts, ProgramRun
 from gpufix.model.recipe import Options, Recipe
+from gpufix.model.report import status_of
 from gpufix.model.view import CheckResult
 from gpufix.planner import make_plan
 from gpufix.planner.command_verdict import with_command_check, with_verdict
@@ -45,6 +46,14 @@ def errors(**of_login):
 )
 def test_an_experiment_outranks_a_guess_from_an_error_code(experiment, code):
     assert errors(checks=(NO_MEMORY,), experiments=(experiment,)) == [code]
+
+
+def test_what_stops_cuda_also_explains_the_checks_that_stand_on_it():
+    healthy = recorded("healthy")
+    checks = tuple(replace(NO_MEMORY, name=name) for name in ("cuda", "cublas", "optix"))
+    login = replace(healthy.login, checks=checks, experiments=(Experiment("cuda", "found", limits=(ADDRESSES,)),))
+    plan = make_plan(replace(healthy, login=login), Recipe("auto"), Options())
+    assert (plan.unexplained, status_of(plan)) == ((), "needs-action")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from gpufix.components import VERSIONED
 from gpufix.knowledge.findings import CATALOGUE
+from gpufix.model.experiment import COMMAND
 from gpufix.model.report import Finding
 from gpufix.model.view import DEEP_CHECKS
 from gpufix.planner.context import Context, Diagnosis, by_hand
@@ -36,6 +37,8 @@ def accounts_for(finding: Finding, check: str) -> bool:
         return False
     if check in finding.explains:
         return True
+    if "cuda" in finding.explains and check != COMMAND:
+        return True  # The other checks stand on CUDA, and get no experiment until it works.
     if check in DEEP_CHECKS:
         check = "cuda"
     if finding.interpreter:
