@@ -4,7 +4,7 @@ import pytest
 
 from gpufix.onhost.probes.wsl import driver_in_inf, is_switched_on
 from tests.packages.conftest import SETUP
-from tests.wsl.hosts import BOTH_NAMES_LOAD, LIB, PACKAGES, START, SYSTEM, finding, loaded, recipe, wsl2
+from tests.wsl.hosts import BOTH_NAMES_LOAD, LIB, PACKAGES, START, SYSTEM, finding, library, loaded, recipe, wsl2
 
 HEALTHY = wsl2("552.44", "12.4") + BOTH_NAMES_LOAD
 CUSTOM = "echo 6.6.1-mine >/run/fake/osrelease\n"
@@ -107,6 +107,16 @@ def test_a_toolkit_comes_without_a_driver(lab):
     assert applied.code == 0, applied.out
     added = set(lab.sh(PACKAGES).splitlines()) - set(before.splitlines())
     assert {line.split()[0] for line in added} - {"g++"} == {"cuda-nvcc-12-9", "cuda-toolkit-12-9"}
+
+
+def test_the_loader_is_not_led_to_a_linux_drivers_video_libraries(lab):
+    lab.sh(HEALTHY + "mkdir /opt/linux-driver")
+    for name in ("libnvcuvid.so.1", "libnvidia-encode.so.1"):
+        lab.sh(library(f"/opt/linux-driver/{name}", options=f"-Wl,-soname,{name}"))
+    planned = lab.gpufix(f"plan {recipe(lab, 'verify: [video]')}")
+    result = lab.gpufix("verify --check video")
+    assert planned.host["steps"] == result.host["steps"] == [], result.out
+    assert "Do not install a Linux driver" in finding(result, "driver-incomplete")["action"]
 
 
 def test_optix_that_does_not_work_is_a_fault_only_for_one_who_asks(lab):

@@ -38,7 +38,7 @@ def test_an_old_libcuda_before_the_drivers_own_is_removed(start, bed):
 
     applied = host.gpufix(f"apply --yes {recipe(host, 'verify: [cuda, cudnn]')}")
     checks = {(check["name"], check["result"]) for check in applied.host["checks"]}
-    assert (applied.code, checks) == (0, {("cuda", "passed"), ("cudnn", "passed")}), applied
+    assert (applied.code, checks) == (0, {("cuda", "passed"), ("cudnn", "passed")}), applied.out
     host.sh(START)
     assert [host.works(workload) for workload in ("cuda", "link", "cudnn")] == [True] * 3, applied
     assert loaded(host, "libcuda.so") == {f"{LIB}/libcuda.so.1"}

@@ -10,7 +10,8 @@ from gpufix.planner.context import Context
 
 Accepts = Callable[[Copy], bool]
 
-_SUPPLIED_BY_WINDOWS = (names.LIBCUDA, names.LIBCUDA_LINK, names.NVML)
+_NOT_IN_COMPAT = (names.NVML, names.NVENC, names.NVDEC)
+_SUPPLIED_BY_WINDOWS = (names.LIBCUDA, names.LIBCUDA_LINK, *_NOT_IN_COMPAT)
 _NEVER_WITHOUT_RELEASE = (names.LIBCUDA, names.NVML)
 
 
@@ -39,7 +40,7 @@ def is_right(context: Context, name: str, copy: Copy) -> bool:
         if is_same_file and not is_sound:
             return False
         goes_with_it = is_same_file or copy.version == libcuda.version
-        if is_sound and goes_with_it and name != names.NVML:
+        if is_sound and goes_with_it and name not in _NOT_IN_COMPAT:
             return True  # A compat libcuda brings its own compilers.
 
     if context.driver_owner == "windows":
