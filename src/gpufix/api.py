@@ -6,31 +6,27 @@ deliberate: they load while the probe is already running.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpufix.executor.dialogue import Dialogue
-from gpufix.executor.each import on_each, trouble
-from gpufix.executor.planning import Planner, plan_live, with_offers, with_rehearsals
 from gpufix.executor.policy import Policy
-from gpufix.executor.reports import report_on, with_unread_kernel_log
-from gpufix.executor.surveys import SharedSurveys
 from gpufix.hosts.fleet import Fleet, Member, connect, with_planned_kind
 from gpufix.hosts.local import LocalHost
 from gpufix.model.errors import HostError, InputError
 from gpufix.model.names import CHECKS
 from gpufix.model.recipe import Options
-from gpufix.model.report import HostReport, Report
-from gpufix.model.survey import Survey
 from gpufix.onhost.process import in_background
-from gpufix.planners import planner_for
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from gpufix.executor.apply import Apply
+    from gpufix.executor.planning import Planner
+    from gpufix.executor.rollback import Rollback
     from gpufix.hosts.base import Host
     from gpufix.model.journal import History
+    from gpufix.model.report import HostReport, Report
     from gpufix.model.saved_plan import SavedPlan, Scope
     from gpufix.model.snapshot import Snapshot
     from gpufix.model.target import Target
@@ -67,44 +63,21 @@ def plan_fleet(
     fleet: Fleet, *, options: Options = _USUAL, refresh: bool = False, dialogue: Dialogue = _SILENT
 ) -> Report:
     """Probe, launch one small kernel, and say what is wrong and what would fix it. Changes nothing."""
-    early = in_background(fleet.members[0].host.probe) if fleet.is_this_machine else None
-    planners = _planners(fleet, options)
-    await_rules = in_background(lambda: import_module("gpufix.planner"))
-    surveys = SharedSurveys()
+    await_probe = in_background(fleet.members[0].host.probe) if fleet.is_this_machine else None
+    from gpufix.executor.read_only import plan_each
 
-    def work(member: Member, dialogue: Dialogue) -> HostReport:
-        found = early() if early else member.host.probe()
-        await_rules()
-        plan = plan_live(member.host, found, planners[member.recipe], dialogue, refresh=refresh, surveys=surveys)
-        return report_on(found, member.recipe, plan)
-
-    return Report("plan", tuple(on_each(fleet, work, dialogue)))
+    return plan_each(fleet, _planners(fleet, options), dialogue, refresh=refresh, await_probe=await_probe)
 
 
 def verify_fleet(fleet: Fleet, checks: Sequence[str] = (), *, dialogue: Dialogue = _SILENT) -> Report:
     """Run `checks`, or else each recipe's, on every GPU."""
+    from gpufix.executor.read_only import verify_each
     from gpufix.recipe.hints import unknown
 
     for name in checks:
         if name not in CHECKS:
             raise InputError(unknown("check", name, CHECKS))
-    planners = _planners(fleet, _USUAL)
-    surveys = SharedSurveys()
-
-    def work(member: Member, dialogue: Dialogue) -> HostReport:
-        host = member.host
-        planner = planners[member.recipe]
-        if checks:
-            found = host.probe(tuple(checks))
-        elif planner.picks_checks:
-            wanted = planner.wanted(host.probe()).verify
-            found = host.probe(wanted or (), every_present=wanted is None)
-        else:
-            found = host.probe((), every_present=True)
-        plan = plan_live(host, found, planner, dialogue, refresh=False, surveys=surveys)
-        return with_unread_kernel_log(report_on(found, member.recipe, plan), found)
-
-    return Report("verify", tuple(on_each(fleet, work, dialogue)))
+    return verify_each(fleet, _planners(fleet, _USUAL), dialogue, tuple(checks))
 
 
 def apply_fleet(
@@ -129,7 +102,7 @@ def apply_fleet(
 
         (member,) = fleet.members
         work = Apply(member, planners[member.recipe], dialogue, may_reboot=policy.reboot)
-        return Report("apply", (_exclusively(member.host, work.run),), work.run_id)
+        return _exclusively("apply", member.host, work)
     from gpufix.executor.rollout.apply import FleetApply
     from gpufix.executor.rollout.state import open_state
 
@@ -167,7 +140,7 @@ def rollback_fleet(
 
         host = fleet.members[0].host
         work = Rollback(host, run, dialogue, skip_changed=skip_changed, may_reboot=policy.reboot)
-        return Report("rollback", (_exclusively(host, work.run),), work.run_id)
+        return _exclusively("rollback", host, work)
     from gpufix.executor.rollout.rollback import FleetRollback
     from gpufix.executor.rollout.state import open_state
 
@@ -177,11 +150,15 @@ def rollback_fleet(
 
 def history_fleet(fleet: Fleet) -> list[History | HostReport]:
     """For each host its runs, or the report of why they could not be read."""
+    from gpufix.executor.each import on_each
+
     return on_each(fleet, lambda member, _: history(host=member.host), _SILENT)
 
 
 def snapshot_fleet(fleet: Fleet, *, refresh: bool = False, dialogue: Dialogue = _SILENT) -> list[Snapshot | HostReport]:
     """For each host its snapshot, or the report of why there is none."""
+    from gpufix.executor.each import on_each
+
     return on_each(fleet, lambda member, _: snapshot(host=member.host, refresh=refresh), dialogue)
 
 
@@ -243,9 +220,10 @@ def history(*, host: Host | None = None) -> History:
 
 def snapshot(*, host: Host | None = None, refresh: bool = False) -> Snapshot:
     """With what the repositories offer, so that any recipe can be planned from it."""
-    host = host or LocalHost()
-    found = with_offers(host.probe_login(), host.survey(Survey(refresh)).offers)
-    return with_rehearsals(host, found, planner_for("auto", _USUAL), _SILENT)
+    from gpufix.executor.read_only import full_snapshot
+    from gpufix.planners import planner_for
+
+    return full_snapshot(host or LocalHost(), planner_for("auto", _USUAL), refresh=refresh)
 
 
 def _alone(host: Host | None, recipe: str = "auto") -> Fleet:
@@ -254,6 +232,8 @@ def _alone(host: Host | None, recipe: str = "auto") -> Fleet:
 
 def _planners(fleet: Fleet, options: Options) -> dict[str, Planner]:
     """All of them before any host is touched, so that a mistake in one recipe stops everything."""
+    from gpufix.planners import planner_for
+
     if options.no_root:
         for member in fleet.members:
             member.host.forgo_root("--no-root forbids sudo")
@@ -261,9 +241,13 @@ def _planners(fleet: Fleet, options: Options) -> dict[str, Planner]:
     return {name: planner_for(name, options) for name in names}
 
 
-def _exclusively(host: Host, work: Callable[[], HostReport]) -> HostReport:
+def _exclusively(command: str, host: Host, work: Apply | Rollback) -> Report:
+    from gpufix.executor.each import trouble
+    from gpufix.model.report import Report
+
     try:
         with host.exclusive():
-            return work()
+            report = work.run()
     except HostError as error:
-        return trouble(host.name, error)
+        report = trouble(host.name, error)
+    return Report(command, (report,), work.run_id)

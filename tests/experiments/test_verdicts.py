@@ -6,7 +6,8 @@ import pytest
 
 from gpufix.model import cuda_errors
 from gpufix.model.experiment import COMMAND, BadDirectory, BadVariable, Experiment, Limit
-from gpufix.model.program import DriverMessage, Loaded, ProgramFacts, ProgramRun
+from gpufix.model.program import ProgramFacts
+from gpufix.model.program_run import DriverMessage, Loaded, ProgramRun
 from gpufix.model.recipe import Options, Recipe
 from gpufix.model.report import status_of
 from gpufix.model.view import CheckResult

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from gpufix.explain import explain_command
-from gpufix.model.program import DriverMessage, ProgramFacts, ProgramRun
+from gpufix.model.program import ProgramFacts
+from gpufix.model.program_run import DriverMessage, ProgramRun
 from gpufix.model.view import View
 from gpufix.planner.program import own_fault
 from tests.explain.test_programs import REFUSED_LAUNCH

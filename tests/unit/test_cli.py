@@ -15,6 +15,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from gpufix.cli.app import app
+from gpufix.report.effects import CONDITIONS
 from tests.recorded import recorded_directory, recorded_file
 
 RECORDED = recorded_directory()
@@ -175,3 +176,15 @@ def test_a_review_never_runs_a_pyinfra_inventory(tmp_path, option, more):
     assert done.returncode == 2
     assert done.stderr.startswith(f"gpufix: {inventory}: a pyinfra inventory is Python code.")
     assert not (tmp_path / "ran").exists()
+
+
+def test_help_lists_every_condition_of_fail_on():
+    (option,) = (each for each in get_command(app).commands["plan"].params if each.name == "fail_on")
+    assert f": {', '.join(CONDITIONS)}, a status" in option.help
+
+
+def test_plan_starts_its_probe_before_the_models_of_the_answer_load():
+    script = "import sys, gpufix.cli.plan; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "gpufix.hosts.local" in loaded
+    assert not {f"gpufix.model.{name}" for name in ("view", "steps", "packages", "python", "journal")} & set(loaded)

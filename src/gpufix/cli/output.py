@@ -6,17 +6,19 @@ import importlib
 import sys
 import threading
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from gpufix.cli.options import Format
 from gpufix.cli.progress import Progress
 from gpufix.executor.dialogue import Dialogue
-from gpufix.model.report import HostReport, Report
-from gpufix.model.stop import Stop
 from gpufix.onhost.process import in_background
 from gpufix.report.command_line import CommandLine
+
+if TYPE_CHECKING:
+    from gpufix.model.report import HostReport, Report
+    from gpufix.model.stop import Stop
 
 _SLOW = 1.0
 _INTERRUPTED = "Interrupted. Steps that are under way finish by themselves. The same command carries on from there."
@@ -87,6 +89,8 @@ class Output:
         return bool(sys.stdin) and sys.stdin.isatty() and _agrees(question)
 
     def _approve(self, proposal: HostReport) -> bool:
+        from gpufix.model.report import Report
+
         is_rolling_out = self._progress.keeps_a_log
         if is_rolling_out and self._yes:
             return True
@@ -114,6 +118,7 @@ class Output:
         return True
 
     def _propose(self, proposal: Report) -> None:
+        from gpufix.model.report import Report
         from gpufix.report.fleet import show_report
         from gpufix.report.screen import Screen
 

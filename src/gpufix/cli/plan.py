@@ -18,18 +18,16 @@ from gpufix.cli.options import (
     ImageOption,
     NoRootOption,
     RecipeOption,
-    items_of,
 )
 from gpufix.cli.output import Output
 from gpufix.cli.typed import VerboseOption, typed_line
 from gpufix.hosts.fleet import Fleet
 from gpufix.model.errors import InputError
 from gpufix.model.recipe import Options
-from gpufix.model.report import EXIT_CODES, Report
-from gpufix.model.saved_plan import Scope
-from gpufix.report.effects import CONDITIONS, exit_code_for
 
 if TYPE_CHECKING:
+    from gpufix.model.report import Report
+    from gpufix.model.saved_plan import Scope
     from gpufix.review.baseline import Base
 
 SnapshotOption = Annotated[
@@ -51,7 +49,8 @@ FailOnOption = Annotated[
     typer.Option(
         "--fail-on",
         metavar="CONDITION",
-        help=f"Exit 0 unless a host failed or meets one of these: {', '.join(CONDITIONS)}, a status, a finding's code.",
+        help="Exit 0 unless a host failed or meets one of these: changes, reboot, restart, removal, impossible, "
+        "unresolved, no-snapshot, error, warning, never, a status, a finding's code.",
     ),
 ]
 
@@ -80,7 +79,11 @@ def plan(
     Example: gpufix plan -i hosts.ini --snapshot snapshots --base main --format markdown
     """
     options = Options(edit_shared, image, gpu, fix_python, no_root)
-    conditions = _conditions(fail_on or [])
+    conditions = []
+    if fail_on:
+        from gpufix.cli.fail_on import conditions_in
+
+        conditions = conditions_in(fail_on)
     if snapshot:
         _refuse_what_needs_the_machine(machines, look, refresh)
     if snapshot or base is not None:
@@ -108,6 +111,8 @@ def plan(
             report = replace(report, saved_plan=digest)
         exit_code = report.exit_code
         if conditions:
+            from gpufix.report.effects import exit_code_for
+
             exit_code = exit_code_for(report, conditions)
         output.finish(report, exit_code)
 
@@ -119,13 +124,15 @@ def _refuse_what_needs_the_machine(machines: Machines, look: Look, refresh: bool
         raise InputError("--kind needs the machine; give it to gpufix snapshot instead")
 
 
-def _scope(machines: Machines, look: Look, recipe: str | None, options: Options) -> Scope:
+def _scope(machines: Machines, look: Look, recipe: str | None, options: Options) -> "Scope":
+    from gpufix.model.saved_plan import Scope
+
     inventory = str(machines.inventory) if machines.inventory else None
     hosts = tuple(machines.hosts or ())
     return Scope(recipe, inventory, hosts, machines.user, options, kind=look.kind)
 
 
-def _plan_live(fleet: Fleet, options: Options, refresh: bool, base: "Base | None", output: Output) -> Report:
+def _plan_live(fleet: Fleet, options: Options, refresh: bool, base: "Base | None", output: Output) -> "Report":
     output.progress_if_slow("Probing")
     plan_fleet = partial(api.plan_fleet, options=options, refresh=refresh, dialogue=output.dialogue)
     if base:
@@ -139,22 +146,3 @@ def _opened(base: str | None, inventory: Path | None, recipe: str | None) -> Abs
     from gpufix.review.baseline import open_base
 
     return open_base(base, inventory, recipe)
-
-
-def _conditions(lists: list[str]) -> list[str]:
-    names = [name.lower() for name in items_of(lists)]
-    for name in names:
-        if name not in CONDITIONS and name not in EXIT_CODES:
-            _require_a_finding(name)
-    if "never" in names and len(set(names)) > 1:
-        raise InputError("--fail-on: never goes with no other condition")
-    return names
-
-
-def _require_a_finding(name: str) -> None:
-    from gpufix.knowledge.findings import CATALOGUE
-    from gpufix.recipe.hints import unknown
-
-    if name not in CATALOGUE:
-        known = [*CONDITIONS, *EXIT_CODES, *CATALOGUE]
-        raise InputError(f"--fail-on: {unknown('condition', name, known)}")

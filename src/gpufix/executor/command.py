@@ -9,7 +9,7 @@ from gpufix.hosts.base import Host
 from gpufix.hosts.progress import shown_by
 from gpufix.model.command import Bisect
 from gpufix.model.errors import InputError
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.recipe import Options
 from gpufix.model.report import Finding, Plan
 from gpufix.model.snapshot import Snapshot

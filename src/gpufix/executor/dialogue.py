@@ -1,9 +1,13 @@
 """How a long operation keeps its caller informed, and asks for consent."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from gpufix.model.report import HostReport, Report
+if TYPE_CHECKING:
+    from gpufix.model.report import HostReport, Report
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,6 @@ class Dialogue:
     # A host's name and what it is doing, or None once it is through.
     activity: Callable[[str, str | None], None] = lambda host, message: None
 
-    def about(self, host: str) -> "Dialogue":
+    def about(self, host: str) -> Dialogue:
         """For one host among many."""
         return replace(self, progress=lambda message: self.activity(host, message))

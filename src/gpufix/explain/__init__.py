@@ -23,7 +23,7 @@ from gpufix.model.check_words import checks_called_for
 from gpufix.model.errors import InputError
 from gpufix.model.notes import no_such_program
 from gpufix.model.probe import DEFAULT_DEADLINE, Probe, check_kind
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.onhost.program.follow_up import request_after
 from gpufix.planner.program import gpu_unused
 

@@ -11,7 +11,7 @@ from gpufix.explain.recogniser import suspects_in
 from gpufix.hosts import debug
 from gpufix.hosts.invoker import invoking_environment, sudo_user, whereabouts
 from gpufix.model.errors import InputError
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.onhost.accounts import account_of, stand_in_for
 from gpufix.onhost.exposure import exposed_source
 from gpufix.onhost.process import SYSTEM_PATH, Finished

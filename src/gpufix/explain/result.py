@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from gpufix.model.program import DriverMessage, Ending, Loaded, ProgramRun
+from gpufix.model.program_run import DriverMessage, Ending, Loaded, ProgramRun
 from gpufix.model.view import CheckResult, Device
 
 State = Literal["confirmed", "possible", "ruled-out"]

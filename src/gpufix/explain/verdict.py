@@ -9,7 +9,7 @@ from gpufix.explain.result import CONFIRMED, POSSIBLE, Cause, Explanation, Progr
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.knowledge.last_words import names_a_mistake, names_exhaustion
 from gpufix.model.experiment import COMMAND
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.report import Finding
 from gpufix.model.view import CheckResult, View
 from gpufix.onhost.program.follow_up import checks_named_by

@@ -55,6 +55,13 @@ enter(sources, {_ENTRY!r}, json.loads({json.dumps(argument)!r}))
 """
 
 
+def prepare_probe(*, is_packed: bool) -> None:
+    """Reads its sources now. Once other threads are importing, that takes ten times as long."""
+    _sources_for("probe")
+    if is_packed:
+        _packed_sources("probe")
+
+
 @cache
 def _packed_sources(kind: str | None) -> bytes:
     text = json.dumps(_sources_for(kind))

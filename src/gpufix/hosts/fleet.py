@@ -1,20 +1,25 @@
 """Many hosts, each with its recipe, and doing something on all of them at once."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpufix.hosts import debug
-from gpufix.hosts.base import Host
+from gpufix.hosts.bundle import prepare_probe
 from gpufix.hosts.local import LocalHost
 from gpufix.model.errors import InputError
 from gpufix.model.probe import DEFAULT_DEADLINE, Probe, check_kind
-from gpufix.model.saved_plan import Approval
 from gpufix.model.target import DOCKER, LOCAL, PODMAN, PYINFRA, SSH, Target
 from gpufix.onhost.process import in_background
+
+if TYPE_CHECKING:
+    from gpufix.hosts.base import Host
+    from gpufix.model.saved_plan import Approval
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -72,6 +77,7 @@ def connect(
         address = f"{target.address}:{target.port}"
         own_recipe = recipe or target.recipe or "auto"
         members.append(Member(host_as(kind), own_recipe, address, host_as=host_as))
+    prepare_probe(is_packed=not all(member.host.is_local for member in members))
     return Fleet(tuple(members), forks, kind)
 
 

@@ -1,16 +1,20 @@
 """Who started gpufix, and with which variables, also through sudo."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gpufix.model.journal import Operator
 from gpufix.model.names import SCHEDULER_VARIABLES, VARIABLES
 from gpufix.onhost.accounts import account_of
 from gpufix.onhost.descendants import ancestors
 from gpufix.onhost.reading import environment_of
+
+if TYPE_CHECKING:
+    from gpufix.model.journal import Operator
 
 _MOST_ANCESTORS = 10
 
@@ -29,6 +33,8 @@ def invoking_environment() -> Mapping[str, str] | None:
 
 
 def operator() -> Operator:
+    from gpufix.model.journal import Operator
+
     seen = invoking_environment() or os.environ
     ssh_client = seen.get("SSH_CONNECTION", "").partition(" ")[0]
     through_sudo = sudo_user()

@@ -1,4 +1,6 @@
-"""The machine that gpufix runs on."""
+"""The machine that gpufix runs on. The classes of requests and answers load late, so that a probe starts early."""
+
+from __future__ import annotations
 
 import contextlib
 import fcntl
@@ -8,37 +10,38 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpufix.hosts import debug
 from gpufix.hosts.bundle import local_python, program
 from gpufix.hosts.invoker import invoking_environment, operator, shell_facts, sudo_user, whereabouts
 from gpufix.hosts.progress import run_relaying
 from gpufix.hosts.replies import read_reply
-from gpufix.model.binaries import Located
 from gpufix.model.codec import encode
-from gpufix.model.command import Bisect
 from gpufix.model.errors import HostBusy, HostError, NeedsRoot
-from gpufix.model.packages import PROXY_VARIABLES
+from gpufix.model.names import PROXY_VARIABLES
 from gpufix.model.probe import DEFAULT_DEADLINE, Probe
-from gpufix.model.requests import (
-    AskStatus,
-    HostStatus,
-    ListRuns,
-    Locate,
-    Outcome,
-    Perform,
-    Reboot,
-    Rehearse,
-    Rehearsed,
-    Request,
-    Undo,
-)
-from gpufix.model.snapshot import Snapshot
-from gpufix.model.survey import Survey, Surveyed
-from gpufix.model.view import View
 from gpufix.onhost.accounts import account_of
 from gpufix.onhost.process import SYSTEM_ENV, find_tool
+
+if TYPE_CHECKING:
+    from gpufix.model.binaries import Located
+    from gpufix.model.command import Bisect
+    from gpufix.model.requests import (
+        HostStatus,
+        ListRuns,
+        Locate,
+        Outcome,
+        Perform,
+        Reboot,
+        Rehearse,
+        Rehearsed,
+        Request,
+        Undo,
+    )
+    from gpufix.model.snapshot import Snapshot
+    from gpufix.model.survey import Survey, Surveyed
+    from gpufix.model.view import View
 
 T = TypeVar("T")
 
@@ -114,52 +117,60 @@ class LocalHost:
             yield
 
     def probe(self, checks: tuple[str, ...] = (), every_present: bool = False) -> Snapshot:
-        request = replace(self._probe, checks=checks, every_present=every_present, **self._shell())
-        # Only root can give the probe the groups of a fresh login.
-        snapshot = self._ask(Snapshot, request, sudo=self.has_root)
-        return replace(snapshot, name=self.name)
+        return self._snapshot(replace(self._login(), checks=checks, every_present=every_present))
 
     def probe_login(self) -> Snapshot:
-        request = replace(self._probe, python_of_login=True, **self._shell())
-        return replace(self._ask(Snapshot, request, sudo=self.has_root), name=self.name)
+        return self._snapshot(replace(self._login(), python_of_login=True))
 
     def recheck(self, checks: tuple[str, ...], every_present: bool = False) -> Snapshot:
-        request = replace(self._probe, checks=checks, every_present=every_present, experiments=False, **self._shell())
-        return replace(self._ask(Snapshot, request, sudo=self.has_root), name=self.name)
-
-    def rehearse(self, request: Rehearse) -> Rehearsed:
-        """In the same login that `probe` examines."""
-        login = replace(self._probe, **self._shell())
-        return self._ask(Rehearsed, replace(request, login=login), sudo=self.has_root)
-
-    def locate(self, request: Locate) -> Located:
-        login = replace(self._probe, **self._shell())
-        return self._ask(Located, replace(request, login=login), sudo=self.has_root)
+        return self._snapshot(replace(self._login(), checks=checks, every_present=every_present, experiments=False))
 
     def probe_command(self, command: tuple[str, ...]) -> Snapshot:
-        request = replace(self._probe, command=command, **self._shell())
-        return replace(self._ask(Snapshot, request, sudo=self.has_root), name=self.name)
+        return self._snapshot(replace(self._login(), command=command))
+
+    def _snapshot(self, request: Probe) -> Snapshot:
+        # Only root can give the probe the groups of a fresh login.
+        output, errors = self._run(_script(), _program(request), as_root=self.has_root)
+        from gpufix.model.snapshot import Snapshot
+
+        return replace(read_reply(Snapshot, output, errors), name=self.name)
+
+    def rehearse(self, request: Rehearse) -> Rehearsed:
+        from gpufix.model.requests import Rehearsed
+
+        return self._ask(Rehearsed, replace(request, login=self._login()), sudo=self.has_root)
+
+    def locate(self, request: Locate) -> Located:
+        from gpufix.model.binaries import Located
+
+        return self._ask(Located, replace(request, login=self._login()), sudo=self.has_root)
 
     def bisect(self, request: Bisect) -> View:
-        login = replace(self._probe, **self._shell())
-        return self._ask(View, replace(request, login=login), sudo=self.has_root)
+        from gpufix.model.view import View
 
-    def _shell(self) -> dict[str, Any]:
-        """The variables of the shell that started us say nothing about another user."""
-        if self._is_invoker:
-            return shell_facts()
-        return whereabouts()
+        return self._ask(View, replace(request, login=self._login()), sudo=self.has_root)
+
+    def _login(self) -> Probe:
+        """The login that every request examines. The shell that started us says nothing about another user."""
+        shell = shell_facts() if self._is_invoker else whereabouts()
+        return replace(self._probe, **shell)
 
     def status(self) -> HostStatus:
+        from gpufix.model.requests import AskStatus, HostStatus
+
         request = AskStatus(self.user, is_thorough=True, ignored_processes=self.ignored_processes)
         return self._ask(HostStatus, request, sudo=self.has_root)
 
     def read(self, request: ListRuns) -> Outcome:
+        from gpufix.model.requests import Outcome
+
         is_another_user = request.user not in (None, self.user)
         is_system_log = request.user is None and request.log_of is not None
         return self._ask(Outcome, request, sudo=self.has_root and (is_another_user or is_system_log))
 
     def survey(self, request: Survey) -> Surveyed:
+        from gpufix.model.survey import Surveyed
+
         return self._ask(Surveyed, replace(request, proxies=self._proxies()), sudo=self.has_root)
 
     def _proxies(self) -> dict[str, str]:
@@ -168,6 +179,7 @@ class LocalHost:
 
     def execute(self, request: Perform | Undo | Reboot) -> Outcome:
         from gpufix.hosts.engine import run_operation
+        from gpufix.model.requests import Outcome, Perform, Reboot
 
         request = replace(request, ignored_processes=self.ignored_processes)
         if isinstance(request, Perform):
@@ -180,7 +192,7 @@ class LocalHost:
         output, errors = run_operation(self._run, _script(), _program(request), as_root=as_root)
         return read_reply(Outcome, output, errors)
 
-    def _ask(self, wanted: type[T], request: Probe | Survey | Request, *, sudo: bool) -> T:
+    def _ask(self, wanted: type[T], request: Survey | Request, *, sudo: bool) -> T:
         """Reading goes around pyinfra, whose import alone would take as long as a whole plan."""
         output, errors = self._run(_script(), _program(request), as_root=sudo)
         return read_reply(wanted, output, errors)

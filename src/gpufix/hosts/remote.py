@@ -17,8 +17,7 @@ from gpufix.model.binaries import Located
 from gpufix.model.codec import encode
 from gpufix.model.command import LONGEST_BISECTION, PATIENCE, Bisect
 from gpufix.model.errors import HostError, NoRoot
-from gpufix.model.names import VARIABLES
-from gpufix.model.packages import PROXY_VARIABLES
+from gpufix.model.names import PROXY_VARIABLES, VARIABLES
 from gpufix.model.probe import Probe
 from gpufix.model.requests import (
     AskStatus,

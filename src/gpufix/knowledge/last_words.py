@@ -3,7 +3,7 @@
 import re
 import signal
 
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 
 # Only a program brings these about. An invalid value, a wrong ordinal or a library's own failure can also come of a
 # variable, a limit or a mixture of releases.

@@ -15,19 +15,6 @@ OWN_HOLDS = "/var/lib/gpufix/holds"
 APT_LISTS = "/var/lib/apt/lists"
 DNF_SETTINGS = "/etc/dnf/dnf.conf"
 APT_UPGRADE_LIMIT = "/etc/apt/preferences.d/gpufix-upgrade-limit"
-PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-# Where installers of Python packages look, and whom they trust. No setting here changes where they write.
-_OF_INSTALLERS = (
-    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CONFIG_FILE", "PIP_CONSTRAINT"),
-    *("PIP_TRUSTED_HOST", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_PROXY", "PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT"),
-    *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX_STRATEGY"),
-    *("UV_CONFIG_FILE", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_HTTP_TIMEOUT"),
-    *("CONDARC", "CONDA_CHANNEL_ALIAS", "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "SSL_CLIENT_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("all_proxy", "ALL_PROXY", "NETRC"),
-)
-# They may hold a password, so they travel only with a request.
-PROXY_VARIABLES = PROXIES + _OF_INSTALLERS
 
 DRIVER_GLOBS = "*nvidia* libcuda* cuda-drivers* libnv* libxnvctrl*"
 

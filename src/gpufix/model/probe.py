@@ -5,7 +5,7 @@ from typing import ClassVar, Dict, Optional, Tuple, get_args
 
 from gpufix.model.errors import InputError
 from gpufix.model.machine import PlatformKind
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 
 DEFAULT_DEADLINE = 60.0
 PLATFORM_KINDS: Tuple[PlatformKind, ...] = get_args(PlatformKind)

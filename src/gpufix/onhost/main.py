@@ -22,7 +22,7 @@ def main(argument: Any) -> None:
     os.umask(0o022)
     use_ordinary_stacks()
     gc.disable()  # This process is short-lived, and mostly imports.
-    sys.setswitchinterval(0.001)  # The thread that starts the kernel must not wait behind the other probes.
+    sys.setswitchinterval(0.0002)  # The thread that starts the kernel must not wait behind the other probes.
     if "heartbeat" in argument:
         threading.Thread(target=_beat, args=(argument["heartbeat"],), daemon=True).start()
     try:

@@ -6,8 +6,7 @@ import fcntl
 import hashlib
 import os
 
-from gpufix.model.names import VARIABLES
-from gpufix.model.packages import PROXY_VARIABLES
+from gpufix.model.names import PROXY_VARIABLES, VARIABLES
 from gpufix.model.requests import AskStatus, HostStatus
 from gpufix.onhost.accounts import account_of, become
 from gpufix.onhost.process import find_tool, run

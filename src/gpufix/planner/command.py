@@ -3,7 +3,8 @@
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.model.experiment import COMMAND
 from gpufix.model.names import LIBCUDA_LINK, SMI
-from gpufix.model.program import ProgramRun, Unstarted
+from gpufix.model.program import Unstarted
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.report import Finding
 from gpufix.model.view import CheckResult, View
 from gpufix.planner.causes import accounts_for

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpufix.knowledge.last_words import may_be_exhaustion
 from gpufix.model.experiment import COMMAND
 from gpufix.model.notes import CAUSE_UNKNOWN, COMMAND_WORKS
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.report import Finding, Plan
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CheckResult, Result, View

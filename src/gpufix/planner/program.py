@@ -10,7 +10,8 @@ from gpufix.knowledge.gpu_code import cuda_of_isa
 from gpufix.knowledge.last_words import denial_in
 from gpufix.model import cuda_errors, names
 from gpufix.model.experiment import COMMAND
-from gpufix.model.program import DriverMessage, ProgramFacts, ProgramRun
+from gpufix.model.program import ProgramFacts
+from gpufix.model.program_run import DriverMessage, ProgramRun
 from gpufix.model.python import Gap
 from gpufix.model.report import Finding
 from gpufix.model.snapshot import Snapshot

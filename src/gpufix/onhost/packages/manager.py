@@ -10,10 +10,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from gpufix.model.errors import HostError
+from gpufix.model.names import PROXIES
 from gpufix.model.packages import (
     OURS,
     OWN_HOLDS,
-    PROXIES,
     SITE,
     Need,
     Offer,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpufix.model.command import LONGEST_BISECTION, PATIENCE, Bisect
 from gpufix.model.experiment import COMMAND
 from gpufix.model.probe import Probe
-from gpufix.model.program import ProgramRun
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
 from gpufix.onhost.accounts import Account, account_of, become, stand_in_for
 from gpufix.onhost.descendants import leaving_nothing

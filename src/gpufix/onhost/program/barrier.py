@@ -9,7 +9,8 @@ import stat
 from pathlib import Path
 from typing import Iterator
 
-from gpufix.model.program import Barrier, BarrierKind, ProgramRun
+from gpufix.model.program import Barrier, BarrierKind
+from gpufix.model.program_run import ProgramRun
 from gpufix.onhost.accounts import Account, account_of
 from gpufix.onhost.program.loads import final_complaints
 from gpufix.onhost.program.start import NOT_STARTED

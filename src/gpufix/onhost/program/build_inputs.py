@@ -7,7 +7,8 @@ import os
 import re
 
 from gpufix.model.names import TOOLKIT_LINK
-from gpufix.model.program import BuildInput, ProgramRun
+from gpufix.model.program import BuildInput
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
 from gpufix.onhost.program.whereabouts import places_to_look
 

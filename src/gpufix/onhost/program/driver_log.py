@@ -9,7 +9,7 @@ import os
 import re
 from dataclasses import replace
 
-from gpufix.model.program import DriverMessage
+from gpufix.model.program_run import DriverMessage
 
 _PREFIX = re.compile(r"(?:\[[^\]]*\] ?)*")  # the time, the thread and the level
 _RETURN = re.compile(r"Returning \d+ \((CUDA_ERROR_\w+)\) from (\w+)")

@@ -8,7 +8,8 @@ from dataclasses import replace
 from gpufix.model import names
 from gpufix.model.check_words import checks_called_for
 from gpufix.model.probe import Probe
-from gpufix.model.program import GpuCode, ProgramFacts, ProgramRun
+from gpufix.model.program import GpuCode, ProgramFacts
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
 from gpufix.onhost.binaries.bounds import Malformed
 from gpufix.onhost.binaries.reader import read_binary

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Iterator
 
-from gpufix.model.program import Loaded, Unfound
+from gpufix.model.program_run import Loaded, Unfound
 from gpufix.model.python import FRAMEWORKS
 from gpufix.onhost.checks.child import GPU_LIBRARY
 from gpufix.onhost.program.start import file_of

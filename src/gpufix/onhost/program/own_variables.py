@@ -7,7 +7,8 @@ import re
 from typing import Iterable, Iterator
 
 from gpufix.model.names import GPU_MASK
-from gpufix.model.program import OwnVariable, ProgramRun
+from gpufix.model.program import OwnVariable
+from gpufix.model.program_run import ProgramRun
 from gpufix.onhost.reading import read_text
 
 _LARGEST_SCRIPT = 1 << 20

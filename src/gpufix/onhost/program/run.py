@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any, Callable, Mapping, Sequence
 
 from gpufix.model.errors import InputError
-from gpufix.model.program import Ending, ProgramRun
+from gpufix.model.program_run import Ending, ProgramRun
 from gpufix.onhost.accounts import Account, account_of, become
 from gpufix.onhost.process import SYSTEM_ENV, SYSTEM_PATH, Finished, in_background
 from gpufix.onhost.program.driver_log import DriverLog

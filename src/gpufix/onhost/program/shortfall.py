@@ -6,7 +6,8 @@ import os
 import re
 from typing import Callable, Iterable, Iterator
 
-from gpufix.model.program import ProgramRun, Shortfall
+from gpufix.model.program import Shortfall
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import Resolution, View
 from gpufix.onhost.binaries.bounds import Malformed
 from gpufix.onhost.binaries.reader import read_binary

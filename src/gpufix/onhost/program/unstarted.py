@@ -6,7 +6,8 @@ import glob
 import os
 import re
 
-from gpufix.model.program import ProgramRun, Unstarted
+from gpufix.model.program import Unstarted
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
 from gpufix.onhost.process import find_tool
 from gpufix.onhost.program.loads import final_complaints

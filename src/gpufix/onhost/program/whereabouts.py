@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Iterable
 
 from gpufix.model import names
-from gpufix.model.program import ProgramRun, Sought, Unfound
+from gpufix.model.program import Sought
+from gpufix.model.program_run import ProgramRun, Unfound
 from gpufix.model.view import Resolution, View
 from gpufix.onhost.probes.elf import read_elf
 from gpufix.onhost.probes.search import folders_holding

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from gpufix.knowledge.last_words import denial_in
 from gpufix.model.notes import no_such_program
-from gpufix.model.program import ProgramFacts, ProgramRun
+from gpufix.model.program import ProgramFacts
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.python import BY_PROJECT
 from gpufix.model.view import View
 from gpufix.planner.program import quoted

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpufix.knowledge.builds import restoration
-from gpufix.model.program import DamagedFile, ProgramRun
+from gpufix.model.program import DamagedFile
+from gpufix.model.program_run import ProgramRun
 from gpufix.model.python import Python
 from gpufix.planner.advice.install_lines import unresolved_line
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose

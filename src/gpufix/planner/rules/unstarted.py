@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator
 
 from gpufix.model.names import SMI
-from gpufix.model.program import ProgramRun, Unstarted
+from gpufix.model.program import Unstarted
+from gpufix.model.program_run import ProgramRun
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.program import CORRECT_THE_FILE, blamed_for_the_run, is_cured_by_a_setting
 from gpufix.planner.toolkits import onto_the_path, toolkit_for_the_command
