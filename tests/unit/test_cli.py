@@ -187,4 +187,4 @@ def test_plan_starts_its_probe_before_the_models_of_the_answer_load():
     script = "import sys, gpufix.cli.plan; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "gpufix.hosts.local" in loaded
-    assert not {f"gpufix.model.{name}" for name in ("view", "steps", "packages", "python", "journal")} & set(loaded)
+    assert not {f"gpufix.model.{name}" for name in ("machine", "view", "steps", "packages", "journal")} & set(loaded)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional, Tuple
 
+from gpufix.model.names import PlatformKind
 from gpufix.model.node import NodeSettings
 
-PlatformKind = Literal["linux", "wsl2", "container"]
 DriverOwner = Literal["linux", "windows", "host"]
 
 

@@ -2,7 +2,9 @@
 
 import re
 from functools import lru_cache
-from typing import List, Tuple
+from typing import List, Literal, Tuple
+
+PlatformKind = Literal["linux", "wsl2", "container"]
 
 LIBCUDA = "libcuda.so.1"
 LIBCUDA_LINK = "libcuda.so"

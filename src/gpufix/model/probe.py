@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Dict, Optional, Tuple, get_args
 
 from gpufix.model.errors import InputError
-from gpufix.model.machine import PlatformKind
+from gpufix.model.names import PlatformKind
 from gpufix.model.program_run import ProgramRun
 
 DEFAULT_DEADLINE = 60.0

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Dict, Optional, Sequence, Tuple, TypeVar
+from typing import TYPE_CHECKING, Any, Dict, Optional, Sequence, Tuple, TypeVar
 
-from gpufix.model.machine import Platform
+if TYPE_CHECKING:
+    from gpufix.model.machine import Platform
 
 T = TypeVar("T", "Component", "Mirror", "Containers")
 
@@ -130,7 +131,7 @@ class When:
     arch: Tuple[str, ...] = ()
     gpu: Tuple[str, ...] = ()
 
-    def holds(self, platform: Platform, gpus: Sequence[str]) -> bool:
+    def holds(self, platform: "Platform", gpus: Sequence[str]) -> bool:
         facts: Dict[str, Sequence[str]] = {
             "kind": [platform.kind],
             "distro": [platform.distro],
@@ -157,7 +158,7 @@ class Recipe:
     description: Optional[str] = None
     clauses: Tuple[Clause, ...] = ()  # what it extends comes first, and later ones win
 
-    def select(self, platform: Platform, gpus: Sequence[str] = ()) -> Wanted:
+    def select(self, platform: "Platform", gpus: Sequence[str] = ()) -> Wanted:
         wanted = Wanted()
         for clause in self.clauses:
             if clause.when.holds(platform, gpus):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from gpufix.model.machine import Platform, PlatformKind
-from gpufix.model.names import WSL_NODE
+from gpufix.model.machine import Platform
+from gpufix.model.names import WSL_NODE, PlatformKind
 from gpufix.onhost.probes.runtime import WSL_SOCKETS, container_runtime
 from gpufix.onhost.reading import read_text
 
