@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from gpufix.model.kernel_log import xids_in
 from gpufix.model.machine import Xid
+from gpufix.model.names import is_python
 from gpufix.onhost.probes.elf import exported_number, parse_elf
 from gpufix.onhost.probes.ldconfig import parse_cache, probe_loader_settings, read_conf
 from gpufix.onhost.reading import read_text
@@ -78,3 +79,9 @@ def test_xids_in_constructed_log_lines(line, found):
 
 def test_a_kernel_setting_can_be_read():
     assert read_text("/proc/sys/kernel/osrelease") == f"{os.uname().release}\n"
+
+
+def test_an_interpreter_is_known_by_its_whole_name():
+    interpreters = ["python", "/usr/bin/python3.12", "/opt/env/bin/python3.13t", "/usr/libexec/platform-python"]
+    others = ["/opt/python3/bin/cmake", "/usr/bin/python3-config", "build_python_docs"]
+    assert list(filter(is_python, interpreters + others)) == interpreters

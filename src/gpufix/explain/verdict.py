@@ -9,11 +9,11 @@ from gpufix.explain.result import CONFIRMED, POSSIBLE, Cause, Explanation, Progr
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.knowledge.last_words import names_a_mistake, names_exhaustion
 from gpufix.model.experiment import COMMAND
+from gpufix.model.names import is_python
 from gpufix.model.program_run import ProgramRun
 from gpufix.model.report import Finding
 from gpufix.model.view import CheckResult, View
 from gpufix.onhost.program.follow_up import checks_named_by
-from gpufix.onhost.program.loads import is_python
 from gpufix.planner import accounts_for
 from gpufix.planner.advice.leads import what_next
 from gpufix.planner.command import WRONG_LIBCUDA

@@ -148,3 +148,9 @@ def entries_of(variable: str, value: str) -> List[str]:
 @lru_cache(maxsize=8192)
 def version_key(version: str) -> Tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", version))
+
+
+def is_python(program: str) -> bool:
+    """Also a free-threaded or debug build, and RHEL's own."""
+    name = program.rpartition("/")[2]
+    return re.fullmatch(r"(platform-)?python[\d.]*t?d?", name) is not None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpufix.model import names
 from gpufix.model.check_words import checks_called_for
+from gpufix.model.names import is_python
 from gpufix.model.probe import Probe
 from gpufix.model.program import GpuCode, ProgramFacts
 from gpufix.model.program_run import ProgramRun
@@ -18,7 +19,6 @@ from gpufix.onhost.probes.soundness import probe_build_tools
 from gpufix.onhost.program.barrier import find_barrier
 from gpufix.onhost.program.build_inputs import find_build_input
 from gpufix.onhost.program.damage import damaged_among, last_named_if_damaged
-from gpufix.onhost.program.loads import is_python
 from gpufix.onhost.program.own_variables import own_variables
 from gpufix.onhost.program.shortfall import find_shortfall
 from gpufix.onhost.program.unstarted import find_unstarted

@@ -6,6 +6,7 @@ import os
 import re
 from typing import Iterator
 
+from gpufix.model.names import is_python
 from gpufix.model.program_run import Loaded, Unfound
 from gpufix.model.python import FRAMEWORKS
 from gpufix.onhost.checks.child import GPU_LIBRARY
@@ -139,10 +140,6 @@ def final_complaints(last_words: str) -> list[str]:
     """The lines that it gave up with. Frameworks warn of much that they can do without."""
     last_lines = last_words.strip().splitlines()[-_LAST_LINES:]
     return [line for line in last_lines if not _WARNING.search(line)]
-
-
-def is_python(program: str) -> bool:
-    return re.fullmatch(r"python[\d.]*", os.path.basename(program)) is not None
 
 
 def _events(log: str) -> Iterator[tuple[str, str]]:

@@ -1,9 +1,9 @@
 """Can a run-time compiler, such as Triton, build its C module?"""
 
-import posixpath
 from collections.abc import Iterator
 
 from gpufix.distros import find_family
+from gpufix.model.names import is_python
 from gpufix.model.program import BuildTools
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.program import blamed_for_the_run, package_line
@@ -58,7 +58,7 @@ def _builds_for_python(context: Context) -> bool:
     if program is None or context.failures("compile"):
         return True
     run = program.run
-    return "Python.h" in run.last_words or any("python" in posixpath.basename(path) for path in run.executables)
+    return "Python.h" in run.last_words or any(map(is_python, run.executables))
 
 
 def _header_package(tools: BuildTools, manager: str) -> str | None:
