@@ -2,16 +2,12 @@
 
 import pytest
 
+from tests.packages.debs import BUILD
+
 REPOSITORIES = r"""
-build() {  # repository, name, version, further field
-    mkdir -p /tmp/build/DEBIAN /srv/$1
-    printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: lab\nDescription: lab\n%b' "$2" "$3" "$4" \
-        >/tmp/build/DEBIAN/control
-    dpkg-deb -b /tmp/build /srv/$1 >/dev/null
-}
-build one nvidia-smi 550.1-1; build one nvidia-smi 1:580.2~b-1; build one libcuda1 550.1-1
-build two libcuda1 580.2-1 'Phased-Update-Percentage: 10\n'
-build gone nvidia-smi 535.1-1
+build /srv/one nvidia-smi 550.1-1; build /srv/one nvidia-smi 1:580.2~b-1; build /srv/one libcuda1 550.1-1
+build /srv/two libcuda1 580.2-1 'Phased-Update-Percentage: 10\n'
+build /srv/gone nvidia-smi 535.1-1
 dpkg -i /srv/gone/*.deb /srv/one/libcuda1*.deb >/dev/null
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*
 for name in one two; do
@@ -38,7 +34,7 @@ TABLE = 'apt-cache madison nvidia-smi libcuda1 | awk \'{print $1, $3, $5 ~ /two/
 @pytest.mark.parametrize("suite", ["bookworm", pytest.param("forky", marks=pytest.mark.slow)])
 def test_every_version_in_a_list_is_on_offer_whatever_is_installed_or_pinned(start, suite):
     lab = start("lab", suite=suite)
-    lab.sh(REPOSITORIES)
+    lab.sh(BUILD + REPOSITORIES)
     table = sorted(lab.sh(TABLE).splitlines())
     assert len(table) == 4
     assert "libcuda1 580.2-1 nvidia" in table
@@ -49,6 +45,6 @@ def test_every_version_in_a_list_is_on_offer_whatever_is_installed_or_pinned(sta
 
 
 def test_a_setting_that_stops_apt_is_named_and_does_not_pass_for_empty_lists(lab):
-    lab.sh(REPOSITORIES)
+    lab.sh(BUILD + REPOSITORIES)
     lab.sh("""echo 'APT::Default-Release "nowhere";' >/etc/apt/apt.conf.d/99site""")
     assert "'nowhere' is invalid for APT::Default-Release" in lab.sh(OFFERS)

@@ -4,18 +4,14 @@ import re
 
 import pytest
 
+from tests.packages.debs import BUILD
+
 REPOSITORY = r"""
-build() {  # name, version, architecture, further field
-    mkdir -p /tmp/build/DEBIAN
-    printf 'Package: %s\nVersion: %s\nArchitecture: %s\nMaintainer: lab\nDescription: lab\n%b' "$@" \
-        >/tmp/build/DEBIAN/control
-    dpkg-deb -b /tmp/build /srv/own >/dev/null
-}
 mkdir /srv/own; cd /srv/own; dpkg --add-architecture i386
-for name in up down away rival; do build $name 1:1.0-1 all ''; build $name 1:2.0~rc1+b-1 all ''; done
-build foreign 1 i386 ''
-build part 3 all ''
-build new 1 all 'Depends: part\nConflicts: rival\nSuggests: foreign\n'
+for name in up down away rival; do build . $name 1:1.0-1; build . $name 1:2.0~rc1+b-1; done
+build . foreign 1 '' i386
+build . part 3
+build . new 1 'Depends: part\nConflicts: rival\nSuggests: foreign\n'
 apt-ftparchive packages . >Packages
 dpkg -i up_1.0* down_2.0* away_1.0* rival_1.0* >/dev/null; apt-mark hold up >/dev/null
 rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:/srv/own /' >/etc/apt/sources.list; apt-get -qq update
@@ -41,7 +37,7 @@ SITE_SETTINGS = 'quiet "2"; APT::Get::Show-Upgraded "false"; APT::Get::Purge "tr
 @pytest.mark.parametrize("suite", ["bookworm", pytest.param("forky", marks=pytest.mark.slow)])
 def test_every_kind_of_change_is_read_as_apt_simulates_it_whatever_the_site_has_set(start, suite):
     lab = start("lab", suite=suite)
-    lab.sh(REPOSITORY)
+    lab.sh(BUILD + REPOSITORY)
     simulated = sorted("|".join(change) for change in SIMULATED.findall(lab.sh(SIMULATION)))
     assert len(simulated) == 7
     assert sorted(lab.sh(PREVIEW).split()) == simulated
