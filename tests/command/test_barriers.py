@@ -11,6 +11,7 @@ HOME = "/home/ada"
 MAKES_A_CACHE = "python3 -c 'import os; os.makedirs(os.path.expanduser(\"~/.cache/hub/models/a\"))'"
 TOOL = "install -D -o ada -m 644 /bin/true ~ada/bin/ptxas"
 RUNS_THE_TOOL = f"python3 -c 'import subprocess; subprocess.run([\"{HOME}/bin/ptxas\"])'"
+CHECKS_A_CHILD = "python3 -c 'import subprocess; subprocess.run(\"/opt/start\", shell=True, check=True)'"
 
 
 def disk(options, place="/mnt/scratch"):
@@ -26,8 +27,9 @@ def disk(options, place="/mnt/scratch"):
         ("cat data/train", "install -D -o ada -m 200 /etc/passwd ~ada/data/train", f"chmod u+r {HOME}/data/train"),
         (RUNS_THE_TOOL, TOOL, f"chmod u+x {HOME}/bin/ptxas"),
         ("/opt/start", "echo true >/opt/start", "chmod a+x /opt/start"),
+        (CHECKS_A_CHILD, "echo true >/opt/start", "chmod a+x /opt/start"),
     ],
-    ids=["left-by-sudo", "a-cache-on-trial", "relative", "unreadable", "tool", "script"],
+    ids=["left-by-sudo", "a-cache-on-trial", "relative", "unreadable", "tool", "script", "passed-on"],
 )
 def test_the_advised_line_makes_the_program_work(lab, program, plant, line):
     lab.sh(job(program) + plant)

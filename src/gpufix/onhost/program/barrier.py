@@ -12,7 +12,7 @@ from typing import Iterator
 from gpufix.model.program import Barrier, BarrierKind
 from gpufix.model.program_run import ProgramRun
 from gpufix.onhost.accounts import Account, account_of
-from gpufix.onhost.program.loads import final_complaints
+from gpufix.onhost.program.loads import last_complaint
 from gpufix.onhost.program.start import NOT_STARTED
 
 _REASON = re.compile(
@@ -25,12 +25,13 @@ _ABSOLUTE = re.compile(r"(?<=[\s\[])/[\w./+@-]+")
 # Devices and /dev/shm have findings of their own.
 _OF_THE_KERNEL = ("/dev/", "/proc/", "/sys/")
 _STARTS_OF_PROGRAMS = (b"\x7fELF", b"#!")
+_CHILD_NOT_STARTED = re.compile(r"(exit status|\] Error) 12[67]\b")  # as Python and make pass it on
 _SCRAP = 1 << 20  # A disk with fewer bytes than these to spare is full.
 
 
 def find_barrier(run: ProgramRun, subject: Account) -> Barrier | None:
     """This process must be the subject's, so that the kernel gives it the same answers."""
-    line = next(reversed(final_complaints(run.last_words)), "")
+    line = last_complaint(run.last_words)
     reason = _REASON.search(line)
     if reason is None:
         return None
@@ -121,8 +122,10 @@ def _what_is_closed(place: Path, wanted: Path, run: ProgramRun) -> BarrierKind |
 def _is_a_program(place: Path, run: ProgramRun) -> bool:
     if not place.is_file():
         return False
+    if run.status in NOT_STARTED or _CHILD_NOT_STARTED.search(run.last_words):
+        return True
     with place.open("rb") as file:
-        return run.status in NOT_STARTED or file.read(4).startswith(_STARTS_OF_PROGRAMS)
+        return file.read(4).startswith(_STARTS_OF_PROGRAMS)
 
 
 def _why_not_run(place: Path) -> BarrierKind:

@@ -25,6 +25,9 @@ _REFUSAL = re.compile(
     r"cannot open shared|no such file|not found|(not|n't|unable to|failed to) (be )?(dl)?(load|open|find)",
     re.IGNORECASE,
 )
+_END_OF_A_BUILD = re.compile(r"g?make\S*: (\*\*\*|Leaving)|ninja: build stopped")
+_TRACEBACK = "Traceback (most recent call last):"
+_OF_A_CHILD = re.compile(r"^subprocess\.CalledProcessError: ", re.MULTILINE)
 _WARNING = re.compile(r"(?i:warn)|(^|: )W[ \d]")
 
 
@@ -140,6 +143,15 @@ def final_complaints(last_words: str) -> list[str]:
     """The lines that it gave up with. Frameworks warn of much that they can do without."""
     last_lines = last_words.strip().splitlines()[-_LAST_LINES:]
     return [line for line in last_lines if not _WARNING.search(line)]
+
+
+def last_complaint(last_words: str) -> str:
+    """A script may get over an error, so only the very last counts. make and Python only pass a child's failure on."""
+    before, traceback, rest = last_words.rpartition(_TRACEBACK)
+    if traceback and _OF_A_CHILD.search(rest):
+        last_words = before
+    lines = [line.strip() for line in final_complaints(last_words) if not _END_OF_A_BUILD.match(line)]
+    return lines[-1] if lines else ""
 
 
 def _events(log: str) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from gpufix.model.program import Unstarted
 from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
 from gpufix.onhost.process import find_tool
-from gpufix.onhost.program.loads import final_complaints
+from gpufix.onhost.program.loads import last_complaint
 from gpufix.onhost.program.start import why_not_started
 
 _NAME = r"([\w./+-]+)"
@@ -27,7 +27,6 @@ _NO_NVCC = re.compile(
     r"|^ +(No CMAKE_CUDA_COMPILER could be found|(Failed to|Could not) find \W?nvcc)",
     re.MULTILINE,
 )
-_END_OF_A_BUILD = re.compile(r"g?make\S*: (\*\*\*|Leaving)|ninja: build stopped")
 _IN_A_HOME = (".local/bin", "bin", ".*/bin", "*/bin", "*/envs/*/bin", ".conda/envs/*/bin")
 _ON_A_MACHINE = ("/usr/local/*/bin", "/opt/*/bin", "/usr/lib/wsl/lib", "/usr/local/sbin", "/usr/sbin")
 _MOST_COPIES = 3
@@ -46,9 +45,7 @@ def find_unstarted(run: ProgramRun, view: View, home: str) -> Unstarted | None:
 
 
 def _named_by(run: ProgramRun) -> str | None:
-    """A script may get over a program that is not there, so only its very last complaint counts."""
-    lines = [line.strip() for line in final_complaints(run.last_words) if not _END_OF_A_BUILD.match(line)]
-    line = lines[-1] if lines else ""
+    line = last_complaint(run.last_words)
     said = _OF_SHELLS_AND_MAKE.search(line)
     if said is None and _IN_SUBPROCESS in run.last_words:
         said = _OF_PYTHON.search(line)
