@@ -4,6 +4,7 @@ import pytest
 
 from tests.command.test_apply_command import apply, job
 from tests.faults import profile
+from tests.wsl.hosts import deb
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +73,15 @@ def test_a_library_that_lacks_only_its_link_gets_the_line_that_makes_it(lab):
     (finding,) = apply(lab).host["findings"]
     lab.sh(finding["command"])
     assert lab.login("sh /opt/job.sh", "ada").code == 0
+
+
+def test_a_library_that_its_package_has_lost_is_to_be_reinstalled(lab):
+    files = "mkdir -p opt/scene; mv $SYSTEM/libscene.so.1 opt/scene"
+    install = "dpkg -i /tmp/scene.deb; echo /opt/scene >/etc/ld.so.conf.d/scene.conf"
+    lab.sh(job("/opt/render") + BUILD + deb("scene", "2", files) + install)
+    lab.sh("rm -r /tmp/scene /opt/old/* /opt/scene/*; ldconfig")
+    (finding,) = apply(lab).host["findings"]
+    assert (finding["code"], finding["command"]) == ("library-missing", "sudo apt reinstall scene")
 
 
 def test_a_library_behind_a_closed_directory_is_not_called_absent(lab):

@@ -15,17 +15,22 @@ pytestmark = pytest.mark.gpu
 
 WORKLOAD = "/usr/bin/python3 /usr/local/share/workload.py"
 PROGRAMS = "python3 /usr/local/share/programs.py"
-NVCC = f"/usr/local/cuda/bin/nvcc -o /opt/app {HERE}/careless.cu"
+TOOLKIT = "/usr/local/cuda"
+NVCC = f"{TOOLKIT}/bin/nvcc -o /opt/app {HERE}/careless.cu"
 LOOPBACK_UP = (
     "python3 -c 'import fcntl, socket, struct; "
     """fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))'\n"""
 )
-WIDE_BLOCK = """cat >/tmp/wide.cu <<'CU'
-__global__ void k(int *p) { *p = 42; }
+WIDE_BLOCK = """__global__ void k(int *p) { *p = 42; }
 int main() { int *d, h = 0; cudaMalloc(&d, 4); cudaMemset(d, 0, 4); k<<<1, 2048>>>(d);
-  cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); return h != 42; }
-CU
-/usr/local/cuda/bin/nvcc -arch=native -o /opt/app /tmp/wide.cu"""
+  cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); return h != 42; }"""
+STRAY_WRITE = """__global__ void k(int *p) { p[1L << 36] = 1; }
+int main() { int *d; cudaMalloc(&d, 4); k<<<1, 1>>>(d); return cudaDeviceSynchronize() != 0; }"""
+USES_CUBLAS = "#include <cublas_v2.h>\nint main() { cublasHandle_t h; return cublasCreate(&h); }"
+
+
+def built(source, options="-arch=native"):
+    return profile(source, "/tmp/app.cu") + f"{TOOLKIT}/bin/nvcc -o /opt/app /tmp/app.cu {options}\n"
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,41 @@ CASES = (
         profile("export TMPDIR=/scratch/job-4411", "/root/.profile"),
         fails_a_check=False,
     ),
-    Case("block-too-wide", "program", "2048", "/opt/app", WIDE_BLOCK),
+    Case("block-too-wide", "program", "2048", "/opt/app", built(WIDE_BLOCK)),
+    Case("stray-write", "program", "ILLEGAL_ADDRESS", "/opt/app", built(STRAY_WRITE)),
+    Case("open-files", "named", "files.sh", f"{WORKLOAD} cuda", profile("ulimit -S -n 20", "/etc/profile.d/files.sh")),
+    Case(
+        "file-size",
+        "named",
+        "size.sh",
+        f"{WORKLOAD} nvcc",
+        profile("ulimit -S -f 200", "/etc/profile.d/size.sh"),
+        fails_a_check=False,
+    ),
+    Case("tool-lost-its-mode", "named", "cicc", f"{WORKLOAD} nvcc", f"chmod a-x {TOOLKIT}/nvvm/bin/cicc"),
+    Case("tool-left-empty", "named", "ptxas", f"{WORKLOAD} nvcc", f"install /dev/null {TOOLKIT}/bin/ptxas"),
+    Case(
+        "package-lost-a-library",
+        "named",
+        "reinstall libcublas",
+        "/opt/app",
+        built(USES_CUBLAS, "-lcublas") + f"rm {TOOLKIT}/lib64/libcublasLt.so*",
+    ),
+    Case(
+        "forced-jit",
+        "fixed",
+        "CUDA_FORCE_PTX_JIT",
+        "/opt/app",
+        f"{NVCC} -gencode arch=compute_90,code=sm_90\n" + profile("export CUDA_FORCE_PTX_JIT=1", "/root/.profile"),
+        fails_a_check=False,
+    ),
+    Case(
+        "cudnn-configuration",
+        "fixed",
+        "CUDNN_LIB_CONFIG",
+        f"{WORKLOAD} cudnn",
+        profile("export CUDNN_LIB_CONFIG=GRAPH_JIT_ONLY", "/root/.profile"),
+    ),
 )
 
 

@@ -7,6 +7,8 @@ from gpufix.model.program_run import ProgramRun, Unfound
 from gpufix.model.python import Distribution
 
 BarrierKind = Literal["no-entry", "no-reading", "no-writing", "no-running", "noexec", "read-only", "full", "no-inodes"]
+# unloadable: cut short, or no library or program at all. size, content: it looks whole, but differs from its record.
+Damage = Literal["unloadable", "size", "content", "not-executable"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Sought:
     unlinked: Tuple[str, ...] = ()  # files that are this library by their soname, and have no link of that name
     other_releases: Tuple[str, ...] = ()
     closed: Tuple[str, ...] = ()  # directories on the loader's way that the user may not enter
+    lost_by: Optional[str] = None  # the installed package that lists it
 
 
 @dataclass(frozen=True)
@@ -100,8 +103,7 @@ class ProgramFacts:
 @dataclass(frozen=True)
 class DamagedFile:
     path: str
-    # unloadable: cut short, or no library at all. size, content: it looks whole, but differs from its record.
-    damage: Literal["unloadable", "size", "content"]
+    damage: Damage
     size: int
     recorded_size: Optional[int] = None
     wheel: Optional[Distribution] = None
@@ -109,6 +111,7 @@ class DamagedFile:
     package: Optional[str] = None  # of dpkg or rpm
     was_opened: bool = False  # by the program
     is_last_named: bool = False  # of the files in the program's last words
+    breaks: Tuple[str, ...] = ()  # of a tool: the check or the command that needed it, and failed
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ KINDS = (
     Kind(
         "file-damaged",
         "Application",
-        meaning="A library is cut short or changed since its installation.",
+        meaning="A library, or one of nvcc's tools, is cut short or changed since its installation.",
         background="Package managers record the size or checksum of each file that they install, and this file no "
         "longer matches or is no whole library. A full disk is the usual cause.",
         command="df -h; dpkg --verify || rpm --verify --all --noscripts",

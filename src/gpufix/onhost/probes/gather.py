@@ -119,6 +119,10 @@ def _snapshot(request: Probe, opening: Opening) -> Snapshot:
         own_files = {path: files[path] for path in paths[view.name]}
         finished.append(replace(bench.finish(view), files=own_files))
 
+    if any(view.outcome("nvcc") == "failed" for view in finished):
+        from gpufix.onhost.program.nvcc_tools import with_damaged_tools
+
+        finished = [with_damaged_tools(view) for view in finished]
     if request.experiments and any(bench.failed(view.name) for view in views):
         from gpufix.onhost.experiments.of_checks import with_experiments
 

@@ -10,7 +10,7 @@ import re
 from functools import lru_cache
 from typing import Iterable, NamedTuple
 
-from gpufix.model.program import DamagedFile
+from gpufix.model.program import Damage, DamagedFile
 from gpufix.model.python import Distribution, name_in
 from gpufix.onhost.probes.distributions import size_of
 from gpufix.onhost.probes.files import system_packages
@@ -56,6 +56,13 @@ def damaged_among(paths: Iterable[str]) -> list[DamagedFile]:
             if not any(_has_digest(path, each) for each in same_size):
                 damaged.append(DamagedFile(path, "content", size, *owner))
     return damaged
+
+
+def with_its_owner(path: str, damage: Damage) -> DamagedFile:
+    size = size_of(path) or 0
+    for record in _wheel_records(path):
+        return DamagedFile(path, damage, size, record.size, record.wheel, record.site)
+    return DamagedFile(path, damage, size, package=system_packages([path]).get(path))
 
 
 def last_named_if_damaged(last_words: str) -> list[DamagedFile]:

@@ -19,6 +19,7 @@ from gpufix.onhost.probes.soundness import probe_build_tools
 from gpufix.onhost.program.barrier import find_barrier
 from gpufix.onhost.program.build_inputs import find_build_input
 from gpufix.onhost.program.damage import damaged_among, last_named_if_damaged
+from gpufix.onhost.program.nvcc_tools import tools_that_broke
 from gpufix.onhost.program.own_variables import own_variables
 from gpufix.onhost.program.shortfall import find_shortfall
 from gpufix.onhost.program.unstarted import find_unstarted
@@ -61,7 +62,7 @@ def with_evidence(view: View, shell: Shell, run: ProgramRun) -> View:
     if run.has_failed:
         for file in damaged_among(run.files):
             damaged[file.path] = replace(damaged.get(file.path, file), was_opened=True)
-        for file in last_named_if_damaged(run.last_words):
+        for file in (*tools_that_broke(run), *last_named_if_damaged(run.last_words)):
             damaged.setdefault(file.path, file)
     facts = ProgramFacts(run, tuple(sought for sought, _ in found), _code_of(run), shortfall)
     if run.has_failed:

@@ -13,6 +13,7 @@ from gpufix.model.program import Sought
 from gpufix.model.program_run import ProgramRun, Unfound
 from gpufix.model.view import Resolution, View
 from gpufix.onhost.probes.elf import read_elf
+from gpufix.onhost.probes.files import system_packages
 from gpufix.onhost.probes.search import folders_holding
 from gpufix.onhost.probes.shell import Shell
 from gpufix.onhost.process import find_tool, run
@@ -57,7 +58,17 @@ def _with_near_misses(sought: Sought, directories: list[str], shell: Shell) -> S
     unlinked = [path for path, soname in sonames.items() if soname == name]
     others = [path for path, soname in sonames.items() if soname and soname != name]
     closed = dict.fromkeys(filter(None, map(closed_on_the_way_to, sought.library.searched)))
-    return replace(sought, unlinked=tuple(unlinked), other_releases=tuple(others), closed=tuple(closed))
+    sought = replace(sought, unlinked=tuple(unlinked), other_releases=tuple(others), closed=tuple(closed))
+    return replace(sought, lost_by=_package_that_lists(sought.library, shell))
+
+
+def _package_that_lists(library: Unfound, shell: Shell) -> str | None:
+    listed = [entry.folder for entry in shell.loader.settings.conf]
+    directories = {*library.searched, *listed}
+    directories.update([real_path(directory) for directory in directories])
+    paths = [f"{directory}/{library.name}" for directory in sorted(directories)]
+    packages = system_packages([path for path in paths if not os.path.exists(path)])
+    return min(packages.values(), default=None)
 
 
 def places_to_look(libraries: Iterable[str], program: ProgramRun, view: View, home: str) -> list[str]:

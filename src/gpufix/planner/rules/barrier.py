@@ -31,6 +31,8 @@ def refused(context: Context) -> Iterator[Diagnosis]:
     barrier = view.program.barrier if view.program else None
     if barrier is None or is_cured_by_a_setting(view):
         return
+    if any(file.path == barrier.path and file.breaks for file in view.damaged):
+        return  # That finding names all such files at once.
     user = context.snapshot.subject.name
     summary = _SUMMARIES[barrier.kind].format(user=user, path=barrier.path)
     if barrier.to_create:

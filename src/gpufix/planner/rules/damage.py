@@ -1,11 +1,11 @@
-"""Is each library whole, and what its package or wheel recorded?"""
+"""Is each library and each of nvcc's tools whole, and what its package or wheel recorded?"""
 
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gpufix.knowledge.builds import restoration
-from gpufix.model.program import DamagedFile
+from gpufix.model.program import Damage, DamagedFile
 from gpufix.model.program_run import ProgramRun
 from gpufix.model.python import Python
 from gpufix.planner.advice.install_lines import unresolved_line
@@ -14,6 +14,12 @@ from gpufix.planner.environments import reinstall
 from gpufix.planner.program import blamed_for_the_run, package_line
 
 _FIRST = "Check that the disk has room, since a full one is the usual cause."
+_HOW: dict[Damage, str] = {
+    "unloadable": "is cut short or corrupt",
+    "size": "is not the file that was installed",
+    "content": "is not the file that was installed",
+    "not-executable": "is not executable",
+}
 
 
 def damaged_files(context: Context) -> Iterator[Diagnosis]:
@@ -26,9 +32,15 @@ def damaged_files(context: Context) -> Iterator[Diagnosis]:
 
 def _damaged(context: Context, files: list[DamagedFile]) -> Diagnosis:
     first = files[0]
-    how = "is cut short or corrupt" if first.damage == "unloadable" else "is not the file that was installed"
-    found = diagnose("file-damaged", f"{first.path} {how}", list(map(_described, files)), by_hand(_FIRST))
-    found = _restore(context, found, first)
+    summary = f"{first.path} {_HOW[first.damage]}"
+    found = diagnose("file-damaged", summary, list(map(_described, files)), by_hand(_FIRST))
+    if all(file.damage == "not-executable" for file in files):
+        found = _advised(found, "nvcc has to start it. Run:", _chmod_line(files))
+    else:
+        found = _restore(context, found, first)
+    broken = tuple(dict.fromkeys(subject for file in files for subject in file.breaks))
+    if broken:
+        return found.amended(explains=broken)
     if _broke_the_run(context, files):
         return blamed_for_the_run(found)
     if first.damage == "unloadable" and first.wheel:
@@ -68,11 +80,20 @@ def _described(file: DamagedFile) -> str:
     owner = file.package
     if file.wheel:
         owner = f"the wheel {file.wheel.name} {file.wheel.version}"
+    if file.damage == "not-executable":
+        return f"Nobody has the permission to execute {file.path}"
     if file.recorded_size not in (None, file.size):
         return f"{file.path} has {file.size} bytes, and {owner} recorded {file.recorded_size}"
     if file.damage == "content":
         return f"The checksum of {file.path} is not the one that {owner} recorded"
-    return f"{file.path} has {file.size} bytes, and they are not a whole library"
+    return f"{file.path} has {file.size} bytes, and they are not a whole library or program"
+
+
+def _chmod_line(files: list[DamagedFile]) -> str:
+    line = ["chmod", "a+x", *(file.path for file in files)]
+    if files[0].path.startswith(("/usr/", "/opt/")):
+        line.insert(0, "sudo")
+    return shlex.join(line)
 
 
 def _restore(context: Context, found: Diagnosis, file: DamagedFile) -> Diagnosis:

@@ -157,7 +157,7 @@ def missing_libraries(context: Context) -> Iterator[Diagnosis]:
     if broken:
         yield _cannot_be_loaded(context, broken)
     else:
-        yield from _unmet_dependencies(of_toolkit + of_cudnn)
+        yield from _unmet_dependencies(context, of_toolkit + of_cudnn)
 
 
 def _is_broken(context: Context, library: Resolution) -> bool:
@@ -179,11 +179,14 @@ def _cannot_be_loaded(context: Context, broken: list[Resolution]) -> Diagnosis:
     return diagnose("library-missing", f"{listed} cannot be loaded", evidence, fix)
 
 
-def _unmet_dependencies(libraries: list[Resolution]) -> Iterator[Diagnosis]:
+def _unmet_dependencies(context: Context, libraries: list[Resolution]) -> Iterator[Diagnosis]:
+    program = context.view.program
+    followed_up = [sought.library.name for sought in program.sought if sought.library.is_fatal] if program else []
     needed_by = {}
     for library in libraries:
         for need in library.lacks:
-            if not need.startswith(("libcudnn", "libcuda.so")):  # These have rules of their own.
+            has_its_own_rule = need.startswith(("libcudnn", "libcuda.so")) or need in followed_up
+            if not has_its_own_rule:
                 needed_by[need] = library.name
     if not needed_by:
         return

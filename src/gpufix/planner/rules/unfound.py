@@ -110,6 +110,10 @@ def _of_the_program(context: Context, sought: Sought) -> Diagnosis | None:
     elif sought.unlinked:
         fix = by_hand("Make its link, and then run gpufix again if the program still fails:")
         command = shlex.join(["sudo", "ldconfig", "-n", posixpath.dirname(sought.unlinked[0])])
+    elif sought.lost_by and not sought.closed:
+        evidence.append(f"It belongs to {sought.lost_by}, which is installed")
+        fix = by_hand("Reinstall that package.")
+        command = package_line(context, "reinstall", [sought.lost_by])
     elif sought.packages:
         evidence.append(f"The package manager offers {', '.join(sought.packages)}")
         fix = unless_unreadable(context, name, "Install that package.")
