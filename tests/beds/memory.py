@@ -18,11 +18,11 @@ from gpufix.model import requests
 from gpufix.model.errors import HostError
 from gpufix.model.journal import Entry, Installed, Run
 from gpufix.model.machine import Boot, Kernel, KernelModule, PciGpu, Platform, Subject
-from gpufix.model.packages import Want
 from gpufix.model.report import Finding, Plan
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Step, Transaction
 from gpufix.model.survey import Surveyed
+from gpufix.model.transactions import Want
 from gpufix.model.view import CheckResult, Device, View
 from gpufix.planners import planner_for
 

@@ -8,10 +8,11 @@ import pytest
 from gpufix.executor.surveys import SharedSurveys
 from gpufix.hosts.fleet import fan_out
 from gpufix.model.errors import HostError
-from gpufix.model.packages import Offers, Preview, Want
+from gpufix.model.packages import Offers
 from gpufix.model.snapshot import Live
 from gpufix.model.steps import Transaction
 from gpufix.model.survey import Survey, Surveyed
+from gpufix.model.transactions import Preview, Want
 from gpufix.onhost.process import in_background
 from tests.beds.bare import BARE
 from tests.beds.fleet import hosts_of

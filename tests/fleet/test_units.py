@@ -15,8 +15,8 @@ from gpufix.executor.rollout.versions import agree
 from gpufix.executor.runs import read_history
 from gpufix.model.errors import HostError, InputError
 from gpufix.model.journal import Run
-from gpufix.model.packages import Want
 from gpufix.model.requests import AskStatus, Outcome
+from gpufix.model.transactions import Want
 from gpufix.onhost.status import host_status
 
 

@@ -70,7 +70,7 @@ import sys
 sys.path.insert(0, "/opt/gpufix")
 from gpufix.hosts.local import LocalHost
 from gpufix.model.requests import Rehearse
-from gpufix.model.view import Goal
+from gpufix.model.rehearsal import Goal
 (outcome,) = LocalHost("ada").rehearse(Rehearse((Goal("ANY_NAME", None, "a b", sys.argv[1]),), ())).rehearsals
 print(len(outcome.rewrites), outcome.objection)
 """

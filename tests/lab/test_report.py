@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from gpufix.knowledge.findings import CATALOGUE
-from gpufix.model.python import Distribution, Framework, Python
+from gpufix.model.distribution import Distribution
+from gpufix.model.python import Python
 from gpufix.model.report import Finding
 from gpufix.model.view import CheckResult
+from gpufix.model.wheels import Framework
 from gpufix.support import examine
 from gpufix.support.summary import summary_of
 from tests.faults import PRELUDE, STUB_LINK, profile

@@ -18,7 +18,7 @@ rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:/srv/own /' >/etc/
 """
 PREVIEW = """
 PYTHONPATH=/opt/gpufix python3 - <<'END'
-from gpufix.model.packages import Want
+from gpufix.model.transactions import Want
 from gpufix.model.steps import Transaction
 from gpufix.onhost.packages.apt import Apt
 

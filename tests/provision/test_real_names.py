@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from gpufix.model.machine import Kernel, KernelModule
-from gpufix.model.packages import Offers, Package, PackageChange, Preview, Source, is_relevant
+from gpufix.model.packages import Offers, Package, Source, is_relevant
 from gpufix.model.snapshot import Live
+from gpufix.model.transactions import PackageChange, Preview
 from gpufix.model.view import CheckResult
 from gpufix.planner import make_plan
 from gpufix.recipe.load import load_recipe

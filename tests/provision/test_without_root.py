@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from gpufix.model.distribution import Distribution
 from gpufix.model.errors import InputError
 from gpufix.model.machine import Subject, Toolkit
 from gpufix.model.outside import OpenClRoutes
-from gpufix.model.python import Distribution, Framework, Python
+from gpufix.model.python import Python
 from gpufix.model.recipe import Options
 from gpufix.model.user_toolkits import UserToolkits
 from gpufix.model.view import FileFacts
+from gpufix.model.wheels import Framework
 from gpufix.planner import make_plan
 from gpufix.recipe.load import load_recipe
 from tests.provision.catalogue import bare, installs, plan_for

@@ -3,10 +3,12 @@
 import pytest
 
 from gpufix.knowledge.builds import runs_on
+from gpufix.model.distribution import Distribution
 from gpufix.model.machine import Platform, Subject
-from gpufix.model.python import Distribution, Framework, Python
+from gpufix.model.python import Python
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CheckResult, Device, View
+from gpufix.model.wheels import Framework
 from gpufix.planner import make_plan
 from gpufix.recipe.load import load_recipe
 

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from gpufix.model.distribution import Distribution
 from gpufix.model.installs import PackageChange, Resolved, Solution
 from gpufix.model.machine import Platform, Subject
 from gpufix.model.program import DamagedFile
-from gpufix.model.python import Distribution, Framework, Python, Wheel
+from gpufix.model.python import Python
 from gpufix.model.recipe import Options
 from gpufix.model.snapshot import Live, Snapshot
 from gpufix.model.view import CheckResult, Device, View
+from gpufix.model.wheels import Framework, Wheel
 from gpufix.planner import make_plan
 from gpufix.recipe.load import load_recipe
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpufix.edits.upgrade_limit import limit_in, patterns_for, with_limit
 from gpufix.model.names import version_key
-from gpufix.model.packages import Pin, Want
+from gpufix.model.transactions import Pin, Want
 from gpufix.onhost.packages import dnf_files, dnf_output, dnf_pins
 
 RELEASES = st.builds("{}.{}.{:02}".format, st.integers(578, 601), st.integers(8, 190), st.integers(0, 21))

@@ -10,8 +10,8 @@ import pytest
 from gpufix.model.errors import HostError
 from gpufix.model.installs import Choice, PackageNeed
 from gpufix.model.outside import ContainerHost, Runtime
-from gpufix.model.packages import Key
 from gpufix.model.steps import CreateEnvironment, Transaction
+from gpufix.model.transactions import Key
 from gpufix.onhost.checks import container
 from gpufix.onhost.exposure import exposed_source
 from gpufix.onhost.installers import conda, resolve, wheels

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from gpufix.model import openpgp
 from gpufix.model.errors import HostError
-from gpufix.model.packages import PackageChange, Want
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import PackageChange, Want
 from gpufix.onhost.packages import apt_files, dnf
 from gpufix.onhost.packages.apt import Apt
 from gpufix.onhost.packages.apt_output import preview_in

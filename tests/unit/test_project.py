@@ -1,11 +1,13 @@
 """Rules about the code itself."""
 
 import ast
+import dataclasses
 import json
 import re
 import shutil
 import subprocess
 import sys
+import typing
 import zipfile
 from pathlib import Path
 
@@ -59,13 +61,24 @@ def imports_of(package):
 @pytest.mark.parametrize("package", PACKAGES)
 def test_imports_point_toward_the_model(package):
     depth = {name: index for index, row in enumerate(LAYERS) for name in row.split()}
-    imported = {name[1] for name in imports_of(package) if name[0] == "gpufix"} - {package}
+    imported = {name[1] for name in imports_of(package) if name[0] == "gpufix" and name[1:]} - {package}
     assert [name for name in imported if depth[name] >= depth[package]] == []
 
 
 @pytest.mark.parametrize("package", ["model", "edits", "onhost"])
 def test_what_travels_needs_nothing_installed(package):
     assert {name[0] for name in imports_of(package)} <= {*sys.stdlib_module_names, "gpufix", "distro"}
+
+
+def test_the_classes_that_a_snapshot_gives_by_name_are_there():
+    waiting, seen = [Snapshot, Probe], set()
+    while waiting:
+        kind = waiting.pop()
+        if dataclasses.is_dataclass(kind) and kind not in seen:
+            seen.add(kind)
+            waiting += typing.get_type_hints(kind).values()
+        waiting += typing.get_args(kind)
+    assert {"Wheel", "ProgramRun", "Preview"} <= {kind.__name__ for kind in seen}
 
 
 def test_the_planner_does_no_io():

@@ -2,9 +2,11 @@
 
 import pytest
 
-from gpufix.edits.assignment import guarded, parse
-from gpufix.edits.startup import assignments
-from gpufix.model.view import Goal, Origin
+from gpufix.edits.assignment import parse
+from gpufix.edits.finding import assignments
+from gpufix.edits.rewording import guarded
+from gpufix.model.rehearsal import Goal
+from gpufix.model.view import Origin
 from gpufix.onhost.probes.comparison import Seen, harm_done
 from gpufix.onhost.probes.per_user import depends_on_the_user
 

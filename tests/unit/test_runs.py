@@ -11,8 +11,8 @@ from gpufix.executor.runs import read_history, summarise
 from gpufix.model import names
 from gpufix.model.errors import InputError
 from gpufix.model.journal import Created, Entry, Held, History, Installed, Moved, PathState, Ran, Replaced, Run
-from gpufix.model.packages import Want
 from gpufix.model.requests import Outcome
+from gpufix.model.transactions import Want
 
 A, B, C = (f"20260131-04000{second}-abcd" for second in range(3))
 

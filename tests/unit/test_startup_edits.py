@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufix.edits.assignment import spelled_entries
+from gpufix.edits.finding import assignments
 from gpufix.edits.lists import edit_list
-from gpufix.edits.startup import EditError, apply_edits, assignments
+from gpufix.edits.startup import EditError, apply_edits
 from gpufix.model.steps import EntryEdit
 
 V = "LD_LIBRARY_PATH"

@@ -10,9 +10,9 @@ from gpufix.model import steps
 from gpufix.model.codec import encode
 from gpufix.model.errors import HostError, InputError
 from gpufix.model.journal import Entry, PathState, Replaced, Run
-from gpufix.model.packages import Key, Placeholder, Repository, Want
 from gpufix.model.recipe import Options, Recipe
 from gpufix.model.steps import Change, Step, StepKind, step_id
+from gpufix.model.transactions import Key, Placeholder, Repository, Want
 from gpufix.onhost.runner.handlers import HANDLERS, perform
 from gpufix.onhost.runner.store import Store
 from gpufix.planner import wanted_on

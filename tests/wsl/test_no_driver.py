@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.planning import Planner, plan_live
 from gpufix.model.machine import DeviceNode
-from gpufix.model.packages import Offer, Package, PackageChange, Preview
+from gpufix.model.packages import Offer, Package
 from gpufix.model.recipe import Clause, Component, Containers, Options, Recipe, Wanted, When
+from gpufix.model.transactions import PackageChange, Preview
 from gpufix.model.view import CheckResult
 from gpufix.planner import make_plan, wanted_on
 from gpufix.recipe.load import builtin_recipes, load_recipe

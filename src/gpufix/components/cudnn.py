@@ -8,9 +8,10 @@ from gpufix.components.kind import Advice
 from gpufix.components.library import CudaLibrary, cuda_major_of
 from gpufix.knowledge import vendor
 from gpufix.model.names import CUDNN_PARTS, cudnn_names
-from gpufix.model.packages import Offer, Pin, Want, upstream
+from gpufix.model.packages import Offer, upstream
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Pin, Want
 from gpufix.model.view import View
 
 _NVIDIA_PACKAGE = r"libcudnn9-cuda-\d+|libcudnn8"

@@ -9,9 +9,10 @@ from gpufix.components.choices import Choice, Clash, Demand, Selection, Situatio
 from gpufix.components.kind import Versioned
 from gpufix.components.library import CudaLibrary, cuda_major_of
 from gpufix.knowledge import vendor
-from gpufix.model.packages import Pin, Want, upstream
+from gpufix.model.packages import upstream
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Pin, Want
 from gpufix.model.view import View
 
 _ALL_IN_ONE = "datacenter-gpu-manager"  # up to release 3

@@ -4,9 +4,10 @@ import re
 
 from gpufix.components.choices import Choice, Situation, offers_named
 from gpufix.components.library import CudaLibrary, cuda_major_of
-from gpufix.model.packages import Pin, Want, upstream
+from gpufix.model.packages import upstream
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Pin, Want
 from gpufix.model.view import View
 
 _HEADERS = "libnccl-dev(el)?"

@@ -19,9 +19,10 @@ from gpufix.components.choices import (
 from gpufix.components.kind import Versioned
 from gpufix.knowledge import vendor
 from gpufix.knowledge.package_names import NVIDIA_TOOLKIT
-from gpufix.model.packages import Offer, Package, Pin, Want, upstream
+from gpufix.model.packages import Offer, Package, upstream
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Pin, Want
 from gpufix.model.user_toolkits import USER_SOURCES
 from gpufix.model.view import View
 

@@ -7,9 +7,10 @@ from gpufix.distros.family import NON_FREE, Family, is_installed, not_installed,
 from gpufix.model import names
 from gpufix.model.machine import Kernel, Platform
 from gpufix.model.names import version_key
-from gpufix.model.packages import APT_UPGRADE_LIMIT, DRIVER_GLOBS, Repository, Source, Want
+from gpufix.model.packages import APT_UPGRADE_LIMIT, DRIVER_GLOBS, Source
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import MoveAside, WriteFile
+from gpufix.model.transactions import Repository, Want
 
 _NON_FREE_FILE = "/etc/apt/sources.list.d/gpufix-non-free.sources"
 _NON_FREE_COMPONENTS = ("contrib", "non-free", "non-free-firmware")

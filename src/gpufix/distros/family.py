@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpufix.model.machine import Kernel, Platform
-from gpufix.model.packages import Offer, Repository, Want
+from gpufix.model.packages import Offer
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Change, WriteFile
+from gpufix.model.transactions import Repository, Want
 
 # The ids of the repositories that gpufix can add.
 NVIDIA = "nvidia"

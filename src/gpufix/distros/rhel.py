@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from gpufix.distros.family import Family, not_installed, offers_named
 from gpufix.model.machine import Kernel, Platform
 from gpufix.model.names import version_key
-from gpufix.model.packages import DNF_SETTINGS, Want
+from gpufix.model.packages import DNF_SETTINGS
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import ExcludePackages, LimitUpgrades
+from gpufix.model.transactions import Want
 
 _CUDA_ENTRY = """[gpufix-nvidia]
 name=NVIDIA CUDA

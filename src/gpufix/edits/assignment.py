@@ -1,4 +1,4 @@
-"""One shell word of the form VARIABLE=value: which entries it spells out, and the same word without one of them."""
+"""One shell word of the form VARIABLE=value, and which entries it spells out."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ def _expansion_kind(source: str, variable: str) -> AtomKind:
     return "expansion"
 
 
-def _pieces(assignment: Assignment) -> list[list[int]]:
+def pieces_of(assignment: Assignment) -> list[list[int]]:
     """The atoms of each entry, by index."""
     pieces: list[list[int]] = [[]]
     for index, atom in enumerate(assignment.atoms):
@@ -153,7 +153,7 @@ def _pieces(assignment: Assignment) -> list[list[int]]:
     return pieces
 
 
-def _written(assignment: Assignment, piece: list[int]) -> str:
+def written_as(assignment: Assignment, piece: list[int]) -> str:
     return "".join(assignment.atoms[index].source for index in piece)
 
 
@@ -178,7 +178,7 @@ def spelled_entries(assignment: Assignment, before: str, after: str) -> list[tup
 
 def _wildcards(assignment: Assignment) -> list[str]:
     """The patterns for what an expansion became, in the order in which to try them."""
-    by_entry = [_kinds(assignment, piece).count("expansion") for piece in _pieces(assignment)]
+    by_entry = [_kinds(assignment, piece).count("expansion") for piece in pieces_of(assignment)]
     total = sum(by_entry)
     if total > _MOST_WILDCARDS or max(by_entry) > _MOST_IN_AN_ENTRY:
         return []
@@ -211,7 +211,7 @@ def _pattern(atom: Atom, before: str, wildcard: str) -> str:
 
 def _pair(assignment: Assignment, values: tuple[str, ...]) -> list[tuple[str, str]]:
     """`values` has what each atom became, and then the line's CR, if any."""
-    pieces = _pieces(assignment)
+    pieces = pieces_of(assignment)
     pairs = []
     for piece in pieces:
         if "old" in _kinds(assignment, piece):
@@ -221,91 +221,5 @@ def _pair(assignment: Assignment, values: tuple[str, ...]) -> list[tuple[str, st
         value = "".join(values[index] for index in piece)
         if piece is pieces[-1]:
             value += values[-1]
-        pairs.append((_written(assignment, piece), value))
+        pairs.append((written_as(assignment, piece), value))
     return pairs
-
-
-def without(assignment: Assignment, written: str, replacement: str | None = None) -> Assignment | None:
-    """Remove or replace the entry spelled `written`, wherever it stands. None means that nothing is left to assign."""
-    if replacement == written:
-        return assignment
-    while True:
-        piece = _piece_spelled(assignment, written)
-        if piece is None:
-            return assignment
-        if not piece:
-            return None
-        assignment = assignment._replace(atoms=_cut(assignment, piece, replacement))
-        if all(atom.kind in ("quote", "separator") for atom in assignment.atoms):
-            return None
-
-
-def _piece_spelled(assignment: Assignment, written: str) -> list[int] | None:
-    for piece in _pieces(assignment):
-        if _written(assignment, piece) == written:
-            return piece
-    return None
-
-
-def guarded(assignment: Assignment) -> Assignment:
-    """The same word, but where there is no old value it leaves no empty entry and does not trip `set -u`."""
-    name = assignment.variable
-    atoms = list(assignment.atoms)
-    if assignment.appends:
-        atoms.insert(0, Atom("old", f"${name}"))
-    marks = [index for index, atom in enumerate(atoms) if atom.kind != "quote"]
-    # Each pair of neighbours, of which one may be the old value and the other its separator.
-    for left, right in zip(marks, marks[1:]):
-        kinds = (atoms[left].kind, atoms[right].kind)
-        if kinds == ("separator", "old"):
-            separator = atoms[left].source
-            atoms[right] = Atom(":old", f"${{{name}:+{separator}${name}}}")
-            del atoms[left]
-        elif kinds == ("old", "separator"):
-            separator = atoms[right].source
-            atoms[left] = Atom("old:", f"${{{name}:+${name}{separator}}}")
-            del atoms[right]
-        else:
-            continue
-        return Assignment(name, False, _without_empty_quotes(atoms))
-    return assignment
-
-
-def _cut(assignment: Assignment, piece: list[int], replacement: str | None) -> tuple[Atom, ...]:
-    atoms = dict(enumerate(assignment.atoms))
-    for index in piece:
-        del atoms[index]
-
-    if replacement is None:
-        _close_gap(atoms, piece, assignment.variable)
-    else:
-        atoms[piece[0]] = Atom("text", replacement, replacement)
-    return _without_empty_quotes([atoms[index] for index in sorted(atoms)])
-
-
-def _close_gap(atoms: dict[int, Atom], gap: list[int], variable: str) -> None:
-    """One separator goes too: an empty entry would put the current directory on the search path."""
-    marks = [index for index, atom in atoms.items() if atom.kind != "quote"]
-    following = [index for index in marks if index > gap[-1]]
-    preceding = [index for index in marks if index < gap[0]]
-    neighbours = following[:1] + preceding[-1:]
-
-    for index in neighbours:
-        if atoms[index].kind == "separator":
-            del atoms[index]
-            return
-    if neighbours:  # The separator is inside a reference to the old value.
-        atoms[neighbours[0]] = Atom("old", f"${{{variable}:-}}")
-
-
-def _without_empty_quotes(atoms: list[Atom]) -> tuple[Atom, ...]:
-    kept: list[Atom] = []
-    quoted = False
-    for atom in atoms:
-        if atom.kind == "quote":
-            quoted = not quoted
-            if not quoted and kept[-1].kind == "quote":
-                kept.pop()
-                continue
-        kept.append(atom)
-    return tuple(kept)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import shlex
 from typing import Callable, Iterable, Iterator, Sequence
 
-from gpufix.edits.assignment import guarded, parse
+from gpufix.edits.assignment import parse
+from gpufix.edits.finding import ENVIRONMENT_FILE
 from gpufix.edits.lists import edit_list
-from gpufix.edits.startup import ENVIRONMENT_FILE, apply_edits, edited_word, is_exported
+from gpufix.edits.rewording import guarded
+from gpufix.edits.startup import apply_edits, edited_word, is_exported
 from gpufix.model.names import GPU_MASK, SEPARATORS, entries_of
+from gpufix.model.rehearsal import Goal, Rewrite
 from gpufix.model.steps import EntryEdit
-from gpufix.model.view import Goal, Origin, Rewrite
+from gpufix.model.view import Origin
 
 Edit = Sequence[Rewrite]
 Reader = Callable[[str], str]

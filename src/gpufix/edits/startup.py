@@ -3,84 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from itertools import islice
-from typing import TYPE_CHECKING, Iterable, NamedTuple
+from typing import TYPE_CHECKING, Iterable
 
-from gpufix.edits.assignment import Assignment, parse, without
+from gpufix.edits.assignment import parse
+from gpufix.edits.finding import ENVIRONMENT_FILE, assignments, start_of_line
+from gpufix.edits.rewording import without
 
 if TYPE_CHECKING:
     from gpufix.model.steps import EntryEdit
 
-ENVIRONMENT_FILE = "/etc/environment"
 
-_MOST_ASSIGNMENTS = 500  # Of one variable in one file. Later ones are named, but not edited.
 _DECLARATION = re.compile(r"(?:\b(?:export|readonly|declare|typeset)(?:[ \t]+-\w+)*[ \t]+)?\Z")
 _EXPORTS = re.compile(r"\b(?:export|(?:declare|typeset)[ \t]+-\w*x\w*)[ \t][^;&|]*\Z")
-_IS_ARGUMENT = re.compile(r"\b(?:echo|printf|env|alias)[ \t][^;&|)]*\Z")
 _OPENS_COMMAND = re.compile(r"(?:\A|[;&|({)]|\b(?:then|do|else))[ \t]*\Z")
 _NEEDS_COMMAND = re.compile(r"(?:[&|({\\]|\b(?:then|do|else))[ \t\r]*(?:#.*)?\Z")
 _ENDS_COMMAND = re.compile(r"[ \t\r]*(?:[;&|)#\n]|\Z)")
-_COMMENT = re.compile(r"(?:^|\s)#")
 _BLANKS_AND_SEMICOLON = re.compile(r"[ \t]*(;(?!;)[ \t]*)?")
 _LINE_END = re.compile(r"\r?\n|\Z")
 
 
 class EditError(Exception):
     """The file is not what the plan saw."""
-
-
-class Found(NamedTuple):
-    start: int
-    assignment: Assignment
-    occurrence: int
-
-
-def assignments(text: str, variable: str, path: str) -> list[Found]:
-    if variable not in text:
-        return []
-
-    found: list[Found] = []
-    seen: Counter[Assignment] = Counter()
-    candidates = re.finditer(rf"(?<![^\s;&|({{)]){re.escape(variable)}\+?=", text)
-    for match in islice(candidates, _MOST_ASSIGNMENTS):
-        start = match.start()
-        line_so_far = text[_line_start(text, start) : start]
-        if not _may_assign_after(line_so_far, path):
-            continue
-        assignment = parse(text, start, expands=path != ENVIRONMENT_FILE)
-        if assignment:
-            found.append(Found(start, assignment, seen[assignment]))
-            seen[assignment] += 1
-    return found
-
-
-def _may_assign_after(line_so_far: str, path: str) -> bool:
-    if path == ENVIRONMENT_FILE:
-        return line_so_far.strip() in ("", "export")
-    return not (_COMMENT.search(line_so_far) or _IS_ARGUMENT.search(line_so_far))
-
-
-def _line_start(text: str, position: int) -> int:
-    return text.rfind("\n", 0, position) + 1
-
-
-def assignments_on_line(text: str, variable: str, path: str, line: int) -> list[Found]:
-    """Shells differ on which line of a continued command they report, so any of them counts."""
-    lines = text.split("\n")
-    first = last = line
-    while 1 < first <= len(lines) and lines[first - 2].endswith("\\"):
-        first -= 1
-    while 0 < last < len(lines) and lines[last - 1].endswith("\\"):
-        last += 1
-
-    overlapping = []
-    for found in assignments(text, variable, path):
-        starts = text.count("\n", 0, found.start) + 1
-        ends = starts + found.assignment.text.count("\n")
-        if starts <= last and ends >= first:
-            overlapping.append(found)
-    return overlapping
 
 
 def edited_word(word: str, edits: Iterable[EntryEdit], path: str) -> str | None:
@@ -130,7 +73,7 @@ def _replace_word(text: str, start: int, end: int, word: str | None) -> str:
 def is_exported(text: str, edit: EntryEdit, path: str) -> bool:
     """Whether the assignment is an argument of `export` or the like, where its bare name could stand as well."""
     start = _locate(text, edit, path)
-    return bool(_EXPORTS.search(text, _line_start(text, start), start))
+    return bool(_EXPORTS.search(text, start_of_line(text, start), start))
 
 
 def _locate(text: str, edit: EntryEdit, path: str) -> int:
@@ -145,7 +88,7 @@ def _drop(text: str, start: int, end: int) -> str:
     if not _ENDS_COMMAND.match(text, end):
         return text[:start] + text[end:].lstrip(" \t")
 
-    line_start = _line_start(text, start)
+    line_start = start_of_line(text, start)
     above = text[:line_start]
     command_start = start
     declaration = _DECLARATION.search(text, line_start, start)

@@ -9,14 +9,15 @@ from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.surveys import SharedSurveys
 from gpufix.hosts.base import Host
 from gpufix.model.installs import ChangePython, PythonQuery
-from gpufix.model.packages import Offers, Repository
+from gpufix.model.packages import Offers
 from gpufix.model.recipe import Wanted
+from gpufix.model.rehearsal import Rehearsal
 from gpufix.model.report import Plan
 from gpufix.model.requests import Rehearse
 from gpufix.model.snapshot import Live, Snapshot
 from gpufix.model.steps import AddRepository, RefreshIndex, Step, Transaction
 from gpufix.model.survey import Survey, Surveyed
-from gpufix.model.view import Rehearsal
+from gpufix.model.transactions import Repository
 
 UNRESOLVED = "The packages cannot be chosen yet. `gpufix plan --refresh` chooses them without touching the system."
 

@@ -13,7 +13,7 @@ from typing import IO, Literal
 
 from gpufix.model.binaries import Binary, Library, Lookup
 from gpufix.model.errors import InputError
-from gpufix.model.python import TORCH_LIBRARIES
+from gpufix.model.wheels import TORCH_LIBRARIES
 from gpufix.onhost.binaries import elf, fatbin
 from gpufix.onhost.binaries.bounds import Malformed
 from gpufix.onhost.binaries.reader import OtherFormat, read_binary

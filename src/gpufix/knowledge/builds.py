@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpufix.model.distribution import Distribution
 from gpufix.model.installs import Choice, PackageNeed
 from gpufix.model.names import version_key
-from gpufix.model.python import Distribution, Framework, Python
+from gpufix.model.python import Python
+from gpufix.model.wheels import Framework
 
 LAST_CUDNN_BEFORE_TURING = "9.10.2.21"
 _TORCH_INDEX = "https://download.pytorch.org/whl/"

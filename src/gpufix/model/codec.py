@@ -3,12 +3,16 @@
 Fields that hold their default are still written, so that readers never need to know the defaults. Unknown keys are
 ignored and missing ones take their default, so a format can gain fields without a migration. Where an older
 format held a field's meaning in another way, the class's static method `upgrade(data)` translates it first.
+
+A field may give its class by its full name, in quotes. That module is then loaded only when a value needs it.
+A target compiles all that it loads, so this spares a probe the classes that few snapshots hold.
 """
 
 import dataclasses
 from functools import lru_cache, partial
+from importlib import import_module
 from types import FunctionType
-from typing import Any, Callable, Dict, Literal, Tuple, Type, TypeVar, Union, cast
+from typing import Any, Callable, Dict, ForwardRef, Literal, Tuple, Type, TypeVar, Union, cast
 
 T = TypeVar("T")
 Where = Tuple[Union[str, int], ...]
@@ -65,6 +69,8 @@ def decoder_for(wanted: Any) -> Decoder:
     """A type is examined once, however many values it has."""
     if wanted in _SCALARS:
         return partial(_scalar, wanted)
+    if isinstance(wanted, ForwardRef):
+        return partial(_by_name, wanted.__forward_arg__)
     origin = getattr(wanted, "__origin__", None)
     if origin is Literal:
         return partial(_one_of, wanted.__args__)
@@ -86,6 +92,11 @@ def _union_decoder(choices: Tuple[Any, ...]) -> Decoder:
     if type(None) in choices:
         return partial(_optional, decoder)
     return decoder
+
+
+def _by_name(full_name: str, data: Any) -> Any:
+    module, _, name = full_name.rpartition(".")
+    return decoder_for(getattr(import_module(module), name))(data)
 
 
 def _scalar(wanted: type, data: Any) -> Any:

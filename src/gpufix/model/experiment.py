@@ -1,10 +1,7 @@
 """What an experiment found: which variables and limits make a check, or the user's command, fail."""
 
-import re
 from dataclasses import dataclass
-from typing import List, Literal, Optional, Tuple
-
-from gpufix.model.names import SEPARATORS
+from typing import Literal, Optional, Tuple
 
 COMMAND = "command"  # the subject, where it is not a check
 
@@ -56,24 +53,3 @@ class Experiment:
     @property
     def has_culprit(self) -> bool:
         return self.verdict == "found" or any(limit.kept_out for limit in self.untried)
-
-
-def separator_of(name: str, value: str) -> str:
-    """The characters between the entries of a list, judged by its looks for an unknown variable. Empty for no list."""
-    if name in SEPARATORS:
-        return SEPARATORS[name]
-    words = value.split()
-    if words and all(word.startswith("-") for word in words):
-        return " "
-    if all(entry.startswith("/") for entry in value.split(":") if entry):
-        return ":"
-    if re.fullmatch(r"[^\s{}\[\]]*,[^\s{}\[\]]*", value):
-        return ","
-    return ""
-
-
-def split_list(name: str, value: str, separator: Optional[str] = None) -> List[str]:
-    separator = separator or separator_of(name, value)
-    if not separator:
-        return [value]
-    return re.split(f"[{separator}]", value)

@@ -6,8 +6,8 @@ from typing import ClassVar, Dict, Literal, Optional, Tuple, Union, get_args
 
 from gpufix.model.installs import Reinstalled
 from gpufix.model.machine import Platform
-from gpufix.model.packages import Saved, Want
 from gpufix.model.steps import Step, StepKind
+from gpufix.model.transactions import Saved, Want
 
 JOURNAL_FORMAT = 1
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}\Z")

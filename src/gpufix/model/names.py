@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import List, Literal, Tuple
+from typing import List, Literal, Optional, Tuple
 
 PlatformKind = Literal["linux", "wsl2", "container"]
 
@@ -154,3 +154,24 @@ def is_python(program: str) -> bool:
     """Also a free-threaded or debug build, and RHEL's own."""
     name = program.rpartition("/")[2]
     return re.fullmatch(r"(platform-)?python[\d.]*t?d?", name) is not None
+
+
+def separator_of(name: str, value: str) -> str:
+    """The characters between the entries of a list, judged by its looks for an unknown variable. Empty for no list."""
+    if name in SEPARATORS:
+        return SEPARATORS[name]
+    words = value.split()
+    if words and all(word.startswith("-") for word in words):
+        return " "
+    if all(entry.startswith("/") for entry in value.split(":") if entry):
+        return ":"
+    if re.fullmatch(r"[^\s{}\[\]]*,[^\s{}\[\]]*", value):
+        return ","
+    return ""
+
+
+def split_list(name: str, value: str, separator: Optional[str] = None) -> List[str]:
+    separator = separator or separator_of(name, value)
+    if not separator:
+        return [value]
+    return re.split(f"[{separator}]", value)

@@ -1,11 +1,14 @@
 """The request for a snapshot. It stands apart from the others so that a probe can start before they are loaded."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Dict, Optional, Tuple, get_args
+from typing import TYPE_CHECKING, ClassVar, Dict, Optional, Tuple, get_args
 
+import gpufix
 from gpufix.model.errors import InputError
 from gpufix.model.names import PlatformKind
-from gpufix.model.program_run import ProgramRun
+
+if TYPE_CHECKING:
+    import gpufix.model.program_run
 
 DEFAULT_DEADLINE = 60.0
 PLATFORM_KINDS: Tuple[PlatformKind, ...] = get_args(PlatformKind)
@@ -37,7 +40,7 @@ class Probe:
     folder: Optional[str] = None  # where the caller stands; relative paths in `python` and `activate` start there
     own_python: Optional[str] = None  # gpufix's own interpreter, whose cuda-python `deep` can fall back on
     loaded: Tuple[str, ...] = ()  # the GPU libraries that a program loaded, for the checks to be repeated with
-    ran: Optional[ProgramRun] = None  # a program that has just run, whose evidence is to be followed up
+    ran: Optional["gpufix.model.program_run.ProgramRun"] = None  # of a program whose evidence is to be followed up
     platform_kind: Optional[PlatformKind] = None  # in place of what is detected
     command: Tuple[str, ...] = ()  # to run in the fresh login first; the probe then follows that run up
     environment: Dict[str, str] = field(default_factory=dict, repr=False)  # all of `current`; it may hold secrets

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Optional, Tuple
 
+from gpufix.model.distribution import Distribution
 from gpufix.model.program_run import ProgramRun, Unfound
-from gpufix.model.python import Distribution
 
 BarrierKind = Literal["no-entry", "no-reading", "no-writing", "no-running", "noexec", "read-only", "full", "no-inodes"]
 # unloadable: cut short, or no library or program at all. size, content: it looks whole, but differs from its record.
@@ -112,13 +112,3 @@ class DamagedFile:
     was_opened: bool = False  # by the program
     is_last_named: bool = False  # of the files in the program's last words
     breaks: Tuple[str, ...] = ()  # of a tool: the check or the command that needed it, and failed
-
-
-@dataclass(frozen=True)
-class BuildTools:
-    """What a run-time compiler such as Triton needs in order to build its C module."""
-
-    compiler: Optional[str] = None  # the one that it would find
-    cxx_compiler: Optional[str] = None
-    header: Optional[str] = None  # where Python.h belongs
-    has_header: bool = True

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Dict, Literal, Optional, Tuple
 
 from gpufix.model.machine import Platform
+from gpufix.model.rehearsal import Goal
 from gpufix.model.review import Capture, Comparison
 from gpufix.model.steps import Step
 from gpufix.model.stop import Stop
-from gpufix.model.view import LOGIN, CheckResult, Goal, ViewName
+from gpufix.model.view import LOGIN, CheckResult, ViewName
 
 REPORT_FORMAT = 1
 

@@ -8,8 +8,9 @@ from gpufix.model.command import Bisect
 from gpufix.model.journal import Operator, Run, RunLog
 from gpufix.model.machine import Platform
 from gpufix.model.probe import Probe
+from gpufix.model.rehearsal import Goal, Rehearsal
 from gpufix.model.steps import Step
-from gpufix.model.view import FileFacts, Goal, Origin, Rehearsal
+from gpufix.model.view import FileFacts, Origin
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Optional, Tuple
 
-from gpufix.model.packages import Want
 from gpufix.model.recipe import Options
 from gpufix.model.steps import StepKind
+from gpufix.model.transactions import Want
 
 PLAN_FORMAT = 1
 

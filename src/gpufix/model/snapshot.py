@@ -1,9 +1,9 @@
 """Everything that the probes found on one machine."""
 
 from dataclasses import dataclass, field
-from typing import Optional, Tuple
+from typing import TYPE_CHECKING, Optional, Tuple
 
-from gpufix.model.installs import Resolved
+import gpufix
 from gpufix.model.machine import (
     Boot,
     ConfEntry,
@@ -19,9 +19,13 @@ from gpufix.model.machine import (
 )
 from gpufix.model.obstacles import Obstacles
 from gpufix.model.outside import Container, ContainerHost, OpenClRoutes, Wsl
-from gpufix.model.packages import PackageFacts, Preview
+from gpufix.model.packages import PackageFacts
 from gpufix.model.user_toolkits import UserToolkits
 from gpufix.model.view import View
+
+if TYPE_CHECKING:
+    import gpufix.model.installs
+    import gpufix.model.transactions
 
 SNAPSHOT_FORMAT = 1
 
@@ -33,10 +37,10 @@ class Live:
     current: Optional[View] = None  # from the shell that started gpufix
     gpu_processes: Tuple[str, ...] = ()
     unfinished_run: Optional[str] = None
-    preview: Optional[Preview] = None  # of the plan's package transaction
+    preview: Optional["gpufix.model.transactions.Preview"] = None  # of the plan's package transaction
     stale_kernels: Tuple[str, ...] = ()  # running Jupyter kernels that hold old settings or libraries
     gpus_before: Optional[GpuCensus] = None  # from the controller, which probed before it changed the machine
-    python: Tuple[Resolved, ...] = ()  # what the installer of the Python environment said
+    python: Tuple["gpufix.model.installs.Resolved", ...] = ()  # what the installer of the Python environment said
     is_kernel_log_unread: bool = False
     package_digest: Optional[str] = None  # equal on hosts whose package managers would answer a survey alike
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Dict, Literal, Optional, Tuple, Union
 
 from gpufix.model.codec import encode
 from gpufix.model.installs import ChangePython
-from gpufix.model.packages import Key, Pin, Placeholder, Preview, Repository, Want
+from gpufix.model.transactions import Key, Pin, Placeholder, Preview, Repository, Want
 from gpufix.model.user_toolkits import InstallToolkit
 
 StepKind = Literal[

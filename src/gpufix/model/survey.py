@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Dict, Optional, Tuple
 
 from gpufix.model.installs import PythonQuery, Resolved
-from gpufix.model.packages import Offers, Preview, Repository
+from gpufix.model.packages import Offers
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Preview, Repository
 
 
 @dataclass(frozen=True)

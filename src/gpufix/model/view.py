@@ -2,12 +2,17 @@
 
 import posixpath
 from dataclasses import dataclass, field
-from typing import Any, Dict, Literal, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Literal, Optional, Tuple
 
-from gpufix.model.experiment import Experiment
+import gpufix
+from gpufix.model.distribution import Distribution
 from gpufix.model.machine import Toolkit
-from gpufix.model.program import BuildTools, DamagedFile, ProgramFacts
-from gpufix.model.python import Distribution, KnownPython, Python
+from gpufix.model.python import BuildTools, KnownPython, Python
+
+if TYPE_CHECKING:
+    import gpufix.model.experiment
+    import gpufix.model.program
+    import gpufix.model.rehearsal
 
 Result = Literal["passed", "failed", "skipped"]
 FileState = Literal["ok", "empty", "corrupt", "wrong-architecture", "dangling", "unreadable"]
@@ -64,40 +69,6 @@ class Origin:
     assignment: Optional[str] = None
     occurrence: int = 0  # among identical assignments in the file
     written: str = ""
-
-
-@dataclass(frozen=True)
-class Goal:
-    """What an edit of start-up files is meant to do to one entry of a variable, which may be any variable."""
-
-    variable: str
-    entry: Optional[str]  # None: the variable is not set yet
-    replacement: Optional[str] = None  # None removes the entry
-    file: Optional[str] = None  # where a variable that is not set yet gets its line
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    """One step's worth of an edit: a new text for part of an assignment or, with no assignment, a line to append."""
-
-    file: str
-    assignment: Optional[str]
-    occurrence: int = 0
-    written: str = ""
-    replacement: Optional[str] = None
-
-
-Objection = Literal["per-user", "other-variables", "wrong-value", "new-error", "not-rehearsed"]
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    """The smallest edit that reached a goal in a trial login and changed nothing else, or why there is none."""
-
-    goal: Goal
-    rewrites: Tuple[Rewrite, ...] = ()
-    objection: Optional[Objection] = None  # to the plain edit
-    disturbed: Tuple[str, ...] = ()  # the other variables that the plain edit changed, by name only
 
 
 @dataclass(frozen=True)
@@ -237,13 +208,14 @@ class View:
     python: Optional[Python] = None
     rivals: Tuple[Rival, ...] = ()
     known_pythons: Tuple[KnownPython, ...] = ()
-    program: Optional[ProgramFacts] = None  # of the command under `explain` or `apply`
-    damaged: Tuple[DamagedFile, ...] = ()  # among the libraries of that program, and of the Python environment
+    program: Optional["gpufix.model.program.ProgramFacts"] = None  # of the command under `explain` or `apply`
+    # Among the libraries of that program, and of the Python environment.
+    damaged: Tuple["gpufix.model.program.DamagedFile", ...] = ()
     build_tools: Optional[BuildTools] = None  # of the Python environment
     program_copies: Tuple[Copy, ...] = ()  # what the program under `explain` loaded
     program_checks: Tuple[CheckResult, ...] = ()  # the checks again, with those
-    rehearsals: Tuple[Rehearsal, ...] = ()
-    experiments: Tuple[Experiment, ...] = ()  # on what failed
+    rehearsals: Tuple["gpufix.model.rehearsal.Rehearsal", ...] = ()
+    experiments: Tuple["gpufix.model.experiment.Experiment", ...] = ()  # on what failed
 
     def library(self, name: str) -> Resolution:
         return self.libraries.get(name) or Resolution(name)

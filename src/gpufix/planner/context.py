@@ -9,10 +9,11 @@ from gpufix.components.driver import installed_driver
 from gpufix.knowledge import published, vendor
 from gpufix.model.machine import DriverOwner
 from gpufix.model.recipe import Options, Recipe, Wanted
+from gpufix.model.rehearsal import Goal
 from gpufix.model.report import Finding, Severity
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Change
-from gpufix.model.view import CheckResult, Copy, FileFacts, Folder, Goal, View
+from gpufix.model.view import CheckResult, Copy, FileFacts, Folder, View
 from gpufix.planner.resolver.machine import Resolution, resolve
 from gpufix.planner.user_source import with_toolkit_settled
 

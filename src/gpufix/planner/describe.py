@@ -3,7 +3,7 @@
 from gpufix.edits.runtimes import RUNTIME
 from gpufix.edits.startup import by_assignment, edited_word
 from gpufix.model import steps
-from gpufix.model.packages import Preview
+from gpufix.model.transactions import Preview
 
 
 def variables_summary(change: steps.EditVariables) -> str:

@@ -2,7 +2,7 @@
 
 from gpufix.model.installs import ChangePython, PackageChange, Solution
 from gpufix.model.names import version_key
-from gpufix.model.packages import Preview
+from gpufix.model.transactions import Preview
 
 
 def summary(change: ChangePython) -> str:

@@ -5,9 +5,10 @@ import shlex
 from gpufix.knowledge import builds, vendor
 from gpufix.knowledge.gpu_code import cuda_of_driver
 from gpufix.model.installs import PackageNeed
-from gpufix.model.python import FRAMEWORKS, Framework, Python
+from gpufix.model.python import Python
 from gpufix.model.report import Severity
 from gpufix.model.view import CheckResult
+from gpufix.model.wheels import FRAMEWORKS, Framework
 from gpufix.planner.context import Context, Diagnosis, by_hand, diagnose
 from gpufix.planner.fixes.python_packages import remedy_for
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.knowledge.last_words import sign_of_limit
 from gpufix.model import cuda_errors
-from gpufix.model.experiment import COMMAND, BadDirectory, BadVariable, Experiment, Limit, separator_of, split_list
-from gpufix.model.names import SEPARATORS, VARIABLES
+from gpufix.model.experiment import COMMAND, BadDirectory, BadVariable, Experiment, Limit
+from gpufix.model.names import SEPARATORS, VARIABLES, separator_of, split_list
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CURRENT, View
 from gpufix.planner.context import Context, Diagnosis, Fix, ShellChange, by_hand, diagnose, together

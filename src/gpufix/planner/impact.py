@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from gpufix.components.driver import fabric
 from gpufix.model import names
-from gpufix.model.packages import Preview, component_of
+from gpufix.model.packages import component_of
 from gpufix.model.steps import Change, Impact, Transaction, WriteFile
+from gpufix.model.transactions import Preview
 from gpufix.planner.context import Context
 
 

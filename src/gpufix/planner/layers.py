@@ -10,10 +10,11 @@ from gpufix.components.kind import ComponentKind
 from gpufix.knowledge import vendor
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.model import names
-from gpufix.model.python import Framework, Python
+from gpufix.model.python import Python
 from gpufix.model.report import Finding, Layer, LayerState
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import View
+from gpufix.model.wheels import Framework
 from gpufix.planner.advice.evidence import traits
 from gpufix.planner.advice.windows import is_from_windows
 from gpufix.planner.context import Context

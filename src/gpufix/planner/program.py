@@ -12,10 +12,10 @@ from gpufix.model import cuda_errors, names
 from gpufix.model.experiment import COMMAND
 from gpufix.model.program import ProgramFacts
 from gpufix.model.program_run import DriverMessage, ProgramRun
-from gpufix.model.python import Gap
 from gpufix.model.report import Finding
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CheckResult, Copy, Device, View
+from gpufix.model.wheels import Gap
 from gpufix.planner.advice.evidence import traits
 from gpufix.planner.context import Context, Diagnosis
 

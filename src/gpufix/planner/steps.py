@@ -6,8 +6,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from gpufix.model import steps
 from gpufix.model.installs import ChangePython
-from gpufix.model.packages import Key, Preview
 from gpufix.model.steps import Change
+from gpufix.model.transactions import Key, Preview
 from gpufix.model.user_toolkits import InstallToolkit
 from gpufix.planner import describe, describe_python, impact
 from gpufix.planner.context import Context

@@ -4,8 +4,9 @@ import re
 
 from gpufix.distros import family_of
 from gpufix.knowledge import package_names
-from gpufix.model.packages import PackageChange, Preview, component_of, is_bundle, upstream
+from gpufix.model.packages import component_of, is_bundle, upstream
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import PackageChange, Preview
 from gpufix.planner.context import Context, Diagnosis, by_hand, diagnose
 
 _CORE_PARTS = (package_names.KERNEL_PART, package_names.LIBCUDA_PART)

@@ -13,10 +13,10 @@ from gpufix.components.cudnn import CUDNN
 from gpufix.knowledge.findings import CATALOGUE
 from gpufix.model.machine import Platform
 from gpufix.model.names import LIBCUDA
-from gpufix.model.python import FRAMEWORKS, Framework
 from gpufix.model.report import Finding
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CURRENT, CheckResult, View
+from gpufix.model.wheels import FRAMEWORKS, Framework
 from gpufix.planner.layers import counted, gpu_models
 from gpufix.report.markup import prose
 from gpufix.support import Examination

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from gpufix.components.choices import offers_named
 from gpufix.components.driver.packages import at_release
 from gpufix.knowledge import package_names
-from gpufix.model.packages import Package, Want, upstream
+from gpufix.model.packages import Package, upstream
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Want
 
 # GB200 and GB300. Their switches are in other trays of the rack, where the fabric manager runs too.
 _RACK_GPUS = ("2941", "31c2", "31c3")

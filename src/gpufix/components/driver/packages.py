@@ -7,9 +7,10 @@ from gpufix.components.choices import Choice, Situation, offers_named
 from gpufix.knowledge import package_names, vendor
 from gpufix.model.names import version_key
 from gpufix.model.node import PERSISTENCE_SERVICE
-from gpufix.model.packages import DRIVER_GLOBS, Offer, Pin, Want, branch_in_name
+from gpufix.model.packages import DRIVER_GLOBS, Offer, branch_in_name
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Pin, Want
 
 _FOLLOWS_THE_RELEASE = f"{package_names.LIBCUDA_PART}|nvidia-(driver|opencl-icd)"
 # Ubuntu's names: a part, the branch, the line, the flavour, and for prebuilt modules the kernel.

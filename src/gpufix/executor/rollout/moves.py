@@ -7,8 +7,9 @@ from gpufix.components import VERSIONED
 from gpufix.components.kind import Versioned
 from gpufix.model.journal import Installed, RunSummary
 from gpufix.model.names import version_key
-from gpufix.model.packages import PackageChange, component_of, upstream
+from gpufix.model.packages import component_of, upstream
 from gpufix.model.steps import Step
+from gpufix.model.transactions import PackageChange
 
 _Package = tuple[str, str]  # its name and version
 

@@ -14,7 +14,7 @@ from gpufix.hosts.fleet import Member
 from gpufix.model.codec import decode, encode
 from gpufix.model.errors import HostBusy, HostError, InputError
 from gpufix.model.machine import GpuCensus
-from gpufix.model.packages import Want
+from gpufix.model.transactions import Want
 
 
 @dataclass(frozen=True)

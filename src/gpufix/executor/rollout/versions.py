@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from gpufix.components import VERSIONED
 from gpufix.executor.planning import Planner, with_offers
-from gpufix.model.packages import Offer, Want, component_of, upstream
+from gpufix.model.packages import Offer, component_of, upstream
 from gpufix.model.report import Plan
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.steps import Step, Transaction
+from gpufix.model.transactions import Want
 
 Versions = tuple[Want, ...]
 

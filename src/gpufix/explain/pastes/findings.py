@@ -5,13 +5,15 @@ from dataclasses import replace
 from gpufix.explain.pastes.reading import Paste
 from gpufix.knowledge import vendor
 from gpufix.knowledge.gpu_names import GENERATIONS, generation_of
+from gpufix.model.distribution import Distribution
 from gpufix.model.machine import Gpu, KernelModule, Platform, Subject, Toolkit
 from gpufix.model.names import version_key
-from gpufix.model.python import Distribution, Framework, Python, Wheel
+from gpufix.model.python import Python
 from gpufix.model.recipe import Options
 from gpufix.model.report import Finding
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.view import CheckResult, Device, View
+from gpufix.model.wheels import Framework, Wheel
 from gpufix.planner.context import Context, wanted_on
 from gpufix.planner.rules import run_rules
 from gpufix.recipe.load import load_recipe

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from gpufix.model.distribution import Distribution
 from gpufix.model.kernel_log import xids_in
 from gpufix.model.machine import PciGpu, Xid
-from gpufix.model.python import Distribution
 
 SMI = "nvidia-smi"
 

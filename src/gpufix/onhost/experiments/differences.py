@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterable, Iterator, Mapping, NamedTuple
 
-from gpufix.model.experiment import separator_of, split_list
-from gpufix.model.names import GPU_MASK, VARIABLES
+from gpufix.model.names import GPU_MASK, VARIABLES, separator_of, split_list
 from gpufix.onhost.experiments.directories import CACHES, USER_PACKAGES, in_use
 from gpufix.onhost.experiments.limits import eased
 from gpufix.onhost.experiments.setting import Setting

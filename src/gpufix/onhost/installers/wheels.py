@@ -10,9 +10,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from typing import Mapping, NamedTuple
 
+from gpufix.model.distribution import name_in
 from gpufix.model.installer_commands import command, source
 from gpufix.model.installs import Choice, PackageChange, PackageNeed
-from gpufix.model.python import name_in
 from gpufix.onhost.installers.tools import Refused, ask
 from gpufix.onhost.installers.web import WEB_ERRORS, open_url
 from gpufix.onhost.probes.distributions import Installed, installed_in

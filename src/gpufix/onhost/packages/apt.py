@@ -9,17 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Iterable, Iterator, Mapping, Sequence
 
 from gpufix.model.errors import HostError
-from gpufix.model.packages import (
-    APT_LISTS,
-    APT_UPGRADE_LIMIT,
-    Need,
-    Package,
-    PackageChange,
-    PinnedOut,
-    Preview,
-    Saved,
-    upstream,
-)
+from gpufix.model.packages import APT_LISTS, Package, upstream
+from gpufix.model.transactions import PackageChange, PinnedOut, Preview, Saved
 from gpufix.onhost.packages import apt_files
 from gpufix.onhost.packages.apt_lists import NO_CACHE_FILES, AptLists
 from gpufix.onhost.packages.manager import (
@@ -29,7 +20,7 @@ from gpufix.onhost.packages.manager import (
     targets,
     wait_for_locks,
 )
-from gpufix.onhost.reading import first_match, list_folder, read_text
+from gpufix.onhost.reading import list_folder, read_text
 
 if TYPE_CHECKING:
     from gpufix.model.steps import Transaction
@@ -45,20 +36,6 @@ _PIN = "Package: {}\nPin: version {}\nPin-Priority: {}\n\n"
 
 
 class Apt(AptLists):
-    name = "apt"
-    exclusion_file = "/etc/apt/preferences.d/gpufix-no-linux-driver"
-
-    def driver_needs(self) -> tuple[Need, ...]:
-        from gpufix.onhost.packages.needs import driver_needs
-
-        return driver_needs(apt_files.status_text())
-
-    def installed(self) -> list[Package]:
-        return apt_files.installed()
-
-    def upgrade_limit(self) -> str | None:
-        return first_match(r"^# Limit: ([\d.]+)$", read_text(APT_UPGRADE_LIMIT))
-
     @contextlib.contextmanager
     def _command(self, transaction: Transaction, files: Sequence[str]) -> Iterator[list[str]]:
         import tempfile

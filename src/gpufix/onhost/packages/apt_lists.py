@@ -9,20 +9,11 @@ from dataclasses import replace
 from typing import Sequence
 
 from gpufix.model.errors import HostError
-from gpufix.model.packages import (
-    APT_LISTS,
-    Offer,
-    Repository,
-    Source,
-    branch_in_name,
-)
+from gpufix.model.packages import APT_LISTS, Offer, branch_in_name
+from gpufix.model.transactions import Repository
 from gpufix.onhost.packages import apt_files
-from gpufix.onhost.packages.manager import (
-    Manager,
-    complaint,
-    offers_from,
-    without_credentials,
-)
+from gpufix.onhost.packages.database import without_credentials
+from gpufix.onhost.packages.manager import Manager, complaint, offers_from
 from gpufix.onhost.process import Finished
 from gpufix.onhost.reading import list_folder
 
@@ -35,7 +26,7 @@ _MODULES_OF_ONE_KERNEL = re.compile(r"linux-(modules|objects)-nvidia-.*-\d+\.\d+
 _DRIVER_VERSION = "580.1"  # Lets a name be judged before its version is known.
 
 
-class AptLists(Manager):
+class AptLists(apt_files.AptDatabase, Manager):
     _lists = APT_LISTS
 
     def fetch(self, url: str, most_bytes: int) -> bytes:
@@ -50,14 +41,6 @@ class AptLists(Manager):
                 raise OSError(complaint(done))
             with open(f"{folder}/file", "rb") as file:
                 return file.read(most_bytes)
-
-    def sources(self) -> list[Source]:
-        return apt_files.sources()
-
-    def digest(self) -> str | None:
-        from gpufix.onhost.packages.apt_digest import digest
-
-        return digest()
 
     def cache_in(self, folder: str) -> None:
         space = os.statvfs(folder)

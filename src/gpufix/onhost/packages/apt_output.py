@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Mapping
 
-from gpufix.model.packages import PackageChange, Preview
+from gpufix.model.transactions import PackageChange, Preview
 
 # The settings undo a site's own, which could hide the lists or reword them.
 ONLY_SAY = (

@@ -7,7 +7,8 @@ import os
 import re
 from typing import Callable, Dict, Iterable, Iterator, NamedTuple, Sequence
 
-from gpufix.model.packages import Pin, Want, upstream
+from gpufix.model.packages import upstream
+from gpufix.model.transactions import Pin, Want
 from gpufix.onhost.packages.apt_files import is_transitional, status_records
 from gpufix.onhost.reading import list_folder, read_text
 

@@ -13,19 +13,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Iterator, Sequence
 
 from gpufix.model.errors import HostError
-from gpufix.model.packages import COMPONENT_GLOBS, DNF_SETTINGS, SITE, Offer, Package, Preview, Saved, Want
+from gpufix.model.packages import COMPONENT_GLOBS, DNF_SETTINGS, SITE, Offer, Package
+from gpufix.model.transactions import Preview, Saved, Want
 from gpufix.onhost.packages import dnf_files, dnf_output
+from gpufix.onhost.packages.database import own_holds, whose_hold
 from gpufix.onhost.packages.dnf_command import DnfCommand
 from gpufix.onhost.packages.dnf_output import plain
-from gpufix.onhost.packages.manager import (
-    check_names,
-    complaint,
-    offers_from,
-    own_holds,
-    targets,
-    wait_for_locks,
-    whose_hold,
-)
+from gpufix.onhost.packages.manager import check_names, complaint, offers_from, targets, wait_for_locks
 
 if TYPE_CHECKING:
     from gpufix.model.steps import Transaction

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Iterable, Sequence
 
 from gpufix.edits.upgrade_limit import limit_in, patterns_for
-from gpufix.model.packages import Repository, Source
+from gpufix.model.packages import Source
+from gpufix.model.transactions import Repository
 from gpufix.onhost.packages import dnf_files
 from gpufix.onhost.packages.manager import Manager, complaint
 from gpufix.onhost.process import Finished, find_tool

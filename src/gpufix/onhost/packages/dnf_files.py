@@ -10,7 +10,7 @@ import re
 from typing import Sequence
 
 from gpufix.model.packages import DNF_SETTINGS, Source
-from gpufix.onhost.packages.manager import without_credentials
+from gpufix.onhost.packages.database import without_credentials
 from gpufix.onhost.reading import read_text
 
 _DIRECTORIES_OF_DNF_4 = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Mapping
 
-from gpufix.model.packages import PackageChange
+from gpufix.model.transactions import PackageChange
 
 _HEADING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling|Removing)[a-z /]*:$")
 _ROW = re.compile(r" (\S+)\s+(?:x86_64|aarch64|i686|noarch)\s+(\S+)\s")

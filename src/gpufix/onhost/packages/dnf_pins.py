@@ -7,7 +7,8 @@ import re
 from typing import NamedTuple, Sequence
 
 from gpufix.model.names import version_key
-from gpufix.model.packages import Pin, Want, upstream
+from gpufix.model.packages import upstream
+from gpufix.model.transactions import Pin, Want
 from gpufix.onhost.packages.dnf_output import plain
 
 QUERY_FORMAT = "@%{name} %{epoch}:%{version}-%{release}\n%{requires}\n"

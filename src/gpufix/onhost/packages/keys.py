@@ -6,7 +6,7 @@ import base64
 
 from gpufix.model import openpgp
 from gpufix.model.errors import HostError
-from gpufix.model.packages import Key
+from gpufix.model.transactions import Key
 from gpufix.onhost.packages.manager import Manager
 
 _MOST_BYTES = 1 << 20

@@ -1,4 +1,4 @@
-"""What gpufix needs from a package manager."""
+"""What gpufix needs from a package manager in order to survey and change packages."""
 
 from __future__ import annotations
 
@@ -6,26 +6,15 @@ import fcntl
 import os
 import re
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from gpufix.model.errors import HostError
 from gpufix.model.names import PROXIES
-from gpufix.model.packages import (
-    OURS,
-    OWN_HOLDS,
-    SITE,
-    Need,
-    Offer,
-    Package,
-    Preview,
-    Repository,
-    Saved,
-    Source,
-    is_relevant,
-)
+from gpufix.model.packages import Offer, Package
+from gpufix.model.transactions import Preview, Repository, Saved
+from gpufix.onhost.packages.database import Database, without_credentials
 from gpufix.onhost.process import SYSTEM_ENV, Finished, find_tool, run, run_to_its_end
-from gpufix.onhost.reading import read_text
 
 if TYPE_CHECKING:
     from gpufix.model.steps import Transaction
@@ -43,10 +32,7 @@ _COMPLAINT = re.compile(
 _EXPLAINED_ERROR = re.compile(r"^E: .*(\n +\S.*){1,30}", re.MULTILINE)
 
 
-class Manager(ABC):
-    name: str
-    exclusion_file: str  # where packages are kept from being installed
-
+class Manager(Database):
     def __init__(self, proxies: Mapping[str, str]) -> None:
         own = {name: proxies[name] for name in PROXIES if name in proxies}  # A user's certificates are not root's.
         self.env = {**SYSTEM_ENV, "DEBIAN_FRONTEND": "noninteractive", "COLUMNS": "500", **own}
@@ -65,10 +51,6 @@ class Manager(ABC):
         if finished.code:
             raise HostError(f"{tool} failed: {complaint(finished)} (its output is in {self.log})")
 
-    def is_relevant(self, name: str, version: str) -> bool:
-        """Whether a snapshot lists this package. A family with other names for what a plan needs adds them."""
-        return is_relevant(name, version)
-
     def fetch(self, url: str, most_bytes: int) -> bytes:
         """Raises OSError."""
         import http.client
@@ -81,29 +63,8 @@ class Manager(ABC):
         except http.client.HTTPException as error:  # Its text may quote a password in the URL.
             raise OSError(f"the download failed with {type(error).__name__}") from None
 
-    def driver_needs(self) -> tuple[Need, ...]:
-        """What depends on a driver. It is read only where a placeholder package can then stand in for the driver."""
-        return ()
-
-    def driver_stream(self) -> str | None:
-        return None
-
-    def upgrade_limit(self) -> str | None:
-        """The driver branch or release at which gpufix has told this manager's upgrades to stop."""
-        return None
-
-    def digest(self) -> str | None:
-        """Equal on hosts that would answer a survey alike. None where that cannot be told."""
-        return None
-
-    def cache_in(self, folder: str) -> None:  # noqa: B027
+    def cache_in(self, folder: str) -> None:
         """From now on keep in `folder` what has been read of the system's lists, so that they are read only once."""
-
-    @abstractmethod
-    def installed(self) -> list[Package]: ...
-
-    @abstractmethod
-    def sources(self) -> list[Source]: ...
 
     @abstractmethod
     def look_from(self, folder: str, repositories: Sequence[Repository]) -> None:
@@ -184,14 +145,6 @@ def _is_locked(path: str) -> bool:
     return False
 
 
-def own_holds() -> list[str]:
-    return read_text(OWN_HOLDS).split()
-
-
-def whose_hold(name: str, ours: Sequence[str]) -> str:
-    return OURS if name in ours else SITE
-
-
 def check_names(transaction: Transaction) -> None:
     names = [want.name for want in transaction.install]
     names += transaction.remove
@@ -203,10 +156,6 @@ def check_names(transaction: Transaction) -> None:
     for version in versions:
         if version is not None and not _VERSION.match(version):
             raise HostError(f"{version!r} is not a package version")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=//)[^/\s]*@|(?<=\S)\?[^\s?=]*=\S*", "", text)
 
 
 def complaint(finished: Finished) -> str:

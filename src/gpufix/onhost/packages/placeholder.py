@@ -9,7 +9,7 @@ import tempfile
 from typing import Iterator, Sequence
 
 from gpufix.model.errors import HostError
-from gpufix.model.packages import Placeholder
+from gpufix.model.transactions import Placeholder
 from gpufix.onhost.packages.manager import Manager, complaint
 
 _RELATION = re.compile(r"[a-z0-9][a-z0-9.+-]+( \(= [0-9][\w.+:~-]*\))?\Z", re.ASCII)

@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Sequence
 
 from gpufix.model.errors import HostError
-from gpufix.model.packages import SITE, Offers, Preview, Repository
+from gpufix.model.packages import SITE, Offers
 from gpufix.model.steps import Transaction
 from gpufix.model.survey import Survey, Surveyed
+from gpufix.model.transactions import Preview, Repository
 from gpufix.onhost.packages import manager_for
 from gpufix.onhost.packages.keys import verified_key
 from gpufix.onhost.packages.manager import Manager

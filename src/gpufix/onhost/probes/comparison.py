@@ -7,7 +7,7 @@ from collections import Counter
 from typing import AbstractSet, Mapping, NamedTuple, Sequence
 
 from gpufix.model.names import GPU_MASK, SEPARATORS, entries_of
-from gpufix.model.view import Goal, Objection
+from gpufix.model.rehearsal import Goal, Objection
 
 
 class Seen(NamedTuple):

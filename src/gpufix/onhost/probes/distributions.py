@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import Iterable, Mapping, NamedTuple
 
-from gpufix.model.python import Distribution, Gap, Overlap, name_in
+from gpufix.model.distribution import Distribution, name_in
 from gpufix.onhost.reading import list_folder, read_text
 
 _INFO = re.compile(r"(.+?)-(\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info$")
@@ -93,43 +93,3 @@ def size_of(path: str) -> int | None:
         return os.stat(path).st_size
     except (OSError, ValueError):
         return None
-
-
-class Contents(NamedTuple):
-    owners: dict[str, Distribution]  # of each library that is there
-    overlaps: tuple[Overlap, ...]
-    gaps: tuple[Gap, ...]
-
-
-def contents_of(installed: dict[str, Installed]) -> Contents:
-    """What the wheels that can overwrite each other have left on disk."""
-    owners: dict[str, Distribution] = {}
-    overlaps: dict[tuple[Distribution, ...], Overlap] = {}
-    gaps: dict[Distribution, Gap] = {}
-    for path, sizes in _claims(installed).items():
-        wheels = tuple(sizes)
-        size = size_of(path)
-        if size is None:
-            for wheel in wheels:
-                gaps.setdefault(wheel, Gap(path, wheel))
-            continue
-        fitting = [wheel for wheel in wheels if sizes[wheel] == size]
-        owners[path] = (fitting or wheels)[0]
-        known = overlaps.get(wheels)
-        if len(wheels) == 1 or (known and known.survivor):
-            continue
-        survivor = fitting[0].name if len(fitting) == 1 else None
-        overlaps[wheels] = Overlap(path, wheels, survivor)
-    return Contents(owners, tuple(overlaps.values()), tuple(gaps.values()))
-
-
-def _claims(installed: dict[str, Installed]) -> dict[str, dict[Distribution, int | None]]:
-    """For each library, the wheels that list it and the size that each gives."""
-    claims: dict[str, dict[Distribution, int | None]] = {}
-    for name, each in installed.items():
-        if not name.startswith(("nvidia-", "onnxruntime", "cupy")):
-            continue
-        for path, size in each.libraries().items():
-            sizes = claims.setdefault(path, {})
-            sizes[each.distribution] = size
-    return claims

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Callable, Collection, Dict, Iterator, Optional
 
 from gpufix.model.names import version_key
-from gpufix.model.python import Framework
+from gpufix.model.wheels import Framework
 from gpufix.onhost.probes.distributions import Installed
 from gpufix.onhost.probes.wheels import Search
 from gpufix.onhost.reading import first_match, list_folder, read_text

@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from gpufix.edits.assignment import spelled_entries
-from gpufix.edits.startup import assignments_on_line
-from gpufix.model.experiment import split_list
-from gpufix.model.names import SEPARATORS, VARIABLES, entries_of
+from gpufix.edits.finding import assignments_on_line
+from gpufix.model.names import SEPARATORS, VARIABLES, entries_of, split_list
 from gpufix.model.view import Origin
 from gpufix.onhost.reading import read_text
 

@@ -12,7 +12,7 @@ from gpufix.model.probe import Probe
 from gpufix.model.snapshot import Snapshot
 from gpufix.model.user_toolkits import UserToolkits
 from gpufix.model.view import CheckResult, View
-from gpufix.onhost.packages import manager_for
+from gpufix.onhost.packages import database_for
 from gpufix.onhost.probes.containers import probe_container, probe_container_host
 from gpufix.onhost.probes.opencl_routes import probe_opencl_routes
 from gpufix.onhost.probes.shell import Shell
@@ -45,9 +45,9 @@ class Outside:
         paths += [runtime.settings for runtime in self._host.runtimes]
         paths += [spec.path for spec in self._host.specs]
         if self._platform.wsl:
-            manager = manager_for(self._platform)
-            if manager:
-                paths.append(manager.exclusion_file)
+            database = database_for(self._platform)
+            if database:
+                paths.append(database.exclusion_file)
         return {path for path in paths if path}
 
     def add_to(self, snapshot: Snapshot) -> Snapshot:

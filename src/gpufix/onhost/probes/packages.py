@@ -6,26 +6,26 @@ from dataclasses import replace
 
 from gpufix.model.machine import Platform
 from gpufix.model.packages import PackageFacts
-from gpufix.onhost.packages import manager_for
+from gpufix.onhost.packages import database_for
 
 
 def probe_packages(platform: Platform) -> PackageFacts:
-    manager = manager_for(platform)
-    if manager is None:
+    database = database_for(platform)
+    if database is None:
         return PackageFacts()
     relevant = []
-    for package in manager.installed():
-        if package.broken or manager.is_relevant(package.name, package.version):
+    for package in database.installed():
+        if package.broken or database.is_relevant(package.name, package.version):
             relevant.append(package)
     relevant.sort(key=lambda package: package.name)
     facts = PackageFacts(
-        manager.name,
+        database.name,
         tuple(relevant),
-        tuple(manager.sources()),
-        upgrade_limit=manager.upgrade_limit(),
-        driver_stream=manager.driver_stream(),
+        tuple(database.sources()),
+        upgrade_limit=database.upgrade_limit(),
+        driver_stream=database.driver_stream(),
     )
     has_driver = any(package.component == "driver" for package in relevant)
     if platform.wsl and has_driver:
-        return replace(facts, needs=manager.driver_needs())
+        return replace(facts, needs=database.driver_needs())
     return facts

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Iterator, Mapping
 
-from gpufix.edits.startup import ENVIRONMENT_FILE, assignments
+from gpufix.edits.finding import ENVIRONMENT_FILE, assignments
 from gpufix.onhost.probes.origins import Change, Place
 from gpufix.onhost.reading import read_text
 

@@ -11,7 +11,7 @@ import re
 from typing import NamedTuple
 
 from gpufix.edits.assignment import Assignment, parse
-from gpufix.edits.startup import ENVIRONMENT_FILE, assignments
+from gpufix.edits.finding import ENVIRONMENT_FILE, assignments
 from gpufix.model.view import Origin
 from gpufix.onhost.reading import read_text
 

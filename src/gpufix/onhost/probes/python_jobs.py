@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpufix.model.probe import Probe
-from gpufix.model.python import Framework, Python
+from gpufix.model.python import Python
 from gpufix.model.view import DEEP_CHECKS, View
+from gpufix.model.wheels import Framework
 from gpufix.onhost.checks.launch import Job
 from gpufix.onhost.probes.distributions import installed_in
 from gpufix.onhost.probes.interpreter import ask, code_places, python_env

@@ -9,8 +9,9 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 from gpufix.edits.repairs import Edit, edited_texts, edits_in_place, overriding_line, plain_edit
 from gpufix.edits.startup import EditError
+from gpufix.model.rehearsal import Goal, Rehearsal, Rewrite
 from gpufix.model.requests import Rehearse, Rehearsed
-from gpufix.model.view import Goal, Origin, Rehearsal, Rewrite
+from gpufix.model.view import Origin
 from gpufix.onhost.accounts import Account, account_of, become
 from gpufix.onhost.probes.comparison import Harm, Seen, differing, harm_done
 from gpufix.onhost.probes.files import probe_files

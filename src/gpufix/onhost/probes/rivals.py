@@ -13,9 +13,10 @@ from dataclasses import replace
 from typing import Iterator, Mapping
 
 from gpufix.model import view as routes
+from gpufix.model.distribution import Distribution
 from gpufix.model.names import DRIVER_FILE
-from gpufix.model.python import Distribution, Framework
 from gpufix.model.view import Rival
+from gpufix.model.wheels import Framework
 from gpufix.onhost.accounts import Account
 from gpufix.onhost.checks.child import GPU_LIBRARY
 from gpufix.onhost.probes.distributions import size_of

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from gpufix.model.program import BuildTools, DamagedFile
-from gpufix.model.python import Python
+from gpufix.model.python import BuildTools, Python
 from gpufix.model.view import View
 from gpufix.onhost.probes.distributions import installed_in, size_of
 from gpufix.onhost.probes.elf import read_elf
 from gpufix.onhost.probes.shell import Shell
 from gpufix.onhost.process import find_tool
 from gpufix.onhost.reading import mapped, real_path
+
+if TYPE_CHECKING:
+    from gpufix.model.program import DamagedFile
 
 
 def with_soundness(view: View, shell: Shell) -> View:
@@ -31,6 +34,8 @@ def _cut_short_in(python: Python) -> list[DamagedFile]:
             size = size_of(path)
             if size is None or recorded in (None, size) or not is_unloadable(path):
                 continue
+            from gpufix.model.program import DamagedFile
+
             wheel = installed.distribution
             damaged.append(DamagedFile(real_path(path), "unloadable", size, recorded, wheel, installed.site))
     return damaged

@@ -8,7 +8,7 @@ from typing import Iterable, Mapping, NamedTuple
 
 from gpufix.model import names
 from gpufix.model.binaries import Binary
-from gpufix.model.python import TORCH_COMPANIONS, TORCH_LIBRARIES, Need, Wheel, WheelLibrary
+from gpufix.model.wheels import TORCH_COMPANIONS, TORCH_LIBRARIES, Need, Wheel, WheelLibrary
 from gpufix.onhost.binaries.bounds import Malformed
 from gpufix.onhost.binaries.elf import sections_named
 from gpufix.onhost.binaries.reader import read_binary

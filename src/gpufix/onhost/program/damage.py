@@ -10,8 +10,8 @@ import re
 from functools import lru_cache
 from typing import Iterable, NamedTuple
 
+from gpufix.model.distribution import Distribution, name_in
 from gpufix.model.program import Damage, DamagedFile
-from gpufix.model.python import Distribution, name_in
 from gpufix.onhost.probes.distributions import size_of
 from gpufix.onhost.probes.files import system_packages
 from gpufix.onhost.probes.soundness import is_unloadable

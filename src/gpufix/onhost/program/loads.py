@@ -8,7 +8,7 @@ from typing import Iterator
 
 from gpufix.model.names import is_python
 from gpufix.model.program_run import Loaded, Unfound
-from gpufix.model.python import FRAMEWORKS
+from gpufix.model.wheels import FRAMEWORKS
 from gpufix.onhost.checks.child import GPU_LIBRARY
 from gpufix.onhost.program.start import file_of
 from gpufix.onhost.reading import list_folder

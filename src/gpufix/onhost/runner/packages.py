@@ -7,8 +7,9 @@ from typing import Callable, Iterable, Sequence
 
 from gpufix.model.errors import HostError
 from gpufix.model.journal import Effect, Held, Installed
-from gpufix.model.packages import OURS, OWN_HOLDS, SITE, Package, Preview, Saved, Want
+from gpufix.model.packages import OURS, OWN_HOLDS, SITE, Package
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Preview, Saved, Want
 from gpufix.onhost.packages import manager_for
 from gpufix.onhost.packages.manager import Manager
 from gpufix.onhost.packages.survey import preview_of

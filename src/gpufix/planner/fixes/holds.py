@@ -3,7 +3,8 @@
 from gpufix.components import VERSIONED
 from gpufix.components.kind import Versioned
 from gpufix.distros import find_family
-from gpufix.model.packages import OURS, Want
+from gpufix.model.packages import OURS
+from gpufix.model.transactions import Want
 from gpufix.planner.context import Context
 from gpufix.planner.fixes import provision
 

@@ -2,8 +2,8 @@
 
 from gpufix.model import names
 from gpufix.model.machine import Kernel
-from gpufix.model.packages import Want
 from gpufix.model.steps import BuildModules, RebuildInitramfs, Transaction, WriteFile
+from gpufix.model.transactions import Want
 from gpufix.planner.context import NO_FIX, REBOOT, Context, Fix, Intent, by_hand
 from gpufix.planner.fixes import provision
 

@@ -7,8 +7,9 @@ from gpufix.components.choices import Choice
 from gpufix.components.driver import streams
 from gpufix.components.driver.packages import at_release
 from gpufix.distros import find_family
-from gpufix.model.packages import Want, upstream
+from gpufix.model.packages import upstream
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Want
 from gpufix.planner.context import Context
 
 _DKMS_RPMS = {"open": "kmod-nvidia-open-dkms", "proprietary": "kmod-nvidia-latest-dkms"}

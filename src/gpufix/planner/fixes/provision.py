@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from gpufix.components.choices import offers_named
 from gpufix.components.driver import installed_driver
 from gpufix.distros import MANAGERS, family, family_of
-from gpufix.model.packages import Offer, Want
+from gpufix.model.packages import Offer
 from gpufix.model.steps import RefreshIndex, Transaction
+from gpufix.model.transactions import Want
 from gpufix.planner.context import NO_FIX, Context, Fix, Intent, by_hand
 from gpufix.planner.fixes import kernel_packages
 

@@ -4,8 +4,9 @@ import shlex
 from typing import NamedTuple
 
 from gpufix.knowledge import builds
+from gpufix.model.distribution import name_in
 from gpufix.model.installs import ChangePython, Choice, PackageNeed, Resolved, Solution
-from gpufix.model.python import Python, name_in
+from gpufix.model.python import Python
 from gpufix.model.view import LOGIN
 from gpufix.planner import describe_python
 from gpufix.planner.advice import install_lines

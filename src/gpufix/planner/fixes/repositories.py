@@ -3,7 +3,7 @@
 from gpufix.distros import find_family
 from gpufix.distros.family import CONTAINER_TOOLKIT, NVIDIA
 from gpufix.knowledge import vendor
-from gpufix.model.packages import Key, Repository
+from gpufix.model.transactions import Key, Repository
 from gpufix.planner.context import Context
 
 _CONTAINER_URL = "https://nvidia.github.io/libnvidia-container"

@@ -11,8 +11,9 @@ from gpufix.components.kind import Advice, Versioned
 from gpufix.distros import family_of
 from gpufix.distros.family import NON_FREE, NVIDIA
 from gpufix.knowledge import package_names
-from gpufix.model.packages import Offer, Repository
+from gpufix.model.packages import Offer
 from gpufix.model.steps import AddRepository, BuildModules, Transaction
+from gpufix.model.transactions import Repository
 from gpufix.planner.context import NO_FIX, Context, Fix, Intent, by_hand
 from gpufix.planner.fixes import boot_modules, kernel_packages, provision, repositories, upgrade_limit
 from gpufix.planner.fixes.kernel_module import displace_rivals

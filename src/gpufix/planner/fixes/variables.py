@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from gpufix.edits.assignment import parse
 from gpufix.edits.repairs import entry_edit, plain_edit
+from gpufix.model.rehearsal import Goal, Objection, Rehearsal, Rewrite
 from gpufix.model.steps import Change, EditList, EditVariables, Step
-from gpufix.model.view import Goal, Objection, Origin, Rehearsal, Rewrite, View
+from gpufix.model.view import Origin, View
 from gpufix.planner.advice.evidence import set_by
 from gpufix.planner.context import Context, Fix, ShellChange, by_hand, together
 

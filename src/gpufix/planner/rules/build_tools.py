@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpufix.distros import find_family
 from gpufix.model.names import is_python
-from gpufix.model.program import BuildTools
+from gpufix.model.python import BuildTools
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.program import blamed_for_the_run, package_line
 

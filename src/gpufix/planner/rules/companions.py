@@ -7,8 +7,9 @@ from gpufix.knowledge import builds, vendor
 from gpufix.knowledge.gpu_code import cuda_major
 from gpufix.model.machine import Toolkit
 from gpufix.model.names import TOOLKIT_LINK, version_key
-from gpufix.model.python import TORCH_COMPANIONS, Framework, Python, Wheel
+from gpufix.model.python import Python
 from gpufix.model.report import Severity
+from gpufix.model.wheels import TORCH_COMPANIONS, Framework, Wheel
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.environments import about, framework_of, passes, reinstall, target
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from gpufix.knowledge import builds, vendor
-from gpufix.model.python import Distribution, Framework, Python
+from gpufix.model.distribution import Distribution
+from gpufix.model.python import Python
 from gpufix.model.report import Severity
+from gpufix.model.wheels import Framework
 from gpufix.planner.advice.install_lines import check_line
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.environments import about, checks_of, driver_cuda, failures_of, passes, reinstall, target

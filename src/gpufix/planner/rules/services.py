@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from gpufix.components.driver.packages import at_release
 from gpufix.model import names
 from gpufix.model.node import DCGM_SERVICE, NO_PERSISTENCE_FLAG, PERSISTENCE_SERVICE, NodeSettings, Service
-from gpufix.model.packages import Want, upstream
+from gpufix.model.packages import upstream
 from gpufix.model.steps import StartService, Transaction, WriteFile
+from gpufix.model.transactions import Want
 from gpufix.planner.context import REBOOT, Context, Diagnosis, Fix, Intent, Rules, by_hand, diagnose
 from gpufix.planner.fixes import provision
 from gpufix.planner.fixes.node import is_final_driver_loaded, settings_of

@@ -12,8 +12,9 @@ from gpufix.knowledge import builds, vendor
 from gpufix.knowledge.gpu_code import cover, cuda_major
 from gpufix.model import names
 from gpufix.model.binaries import without_releases
-from gpufix.model.python import Framework, Need, Python, Wheel, WheelLibrary
+from gpufix.model.python import Python
 from gpufix.model.report import Severity
+from gpufix.model.wheels import Framework, Need, Wheel, WheelLibrary
 from gpufix.planner.advice.shell_commands import prepend_to
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.environments import about, driver_cuda, failures_of, framework_of, passes, reinstall, target

@@ -8,9 +8,11 @@ from functools import partial
 from gpufix.knowledge import builds
 from gpufix.model import names
 from gpufix.model import view as routes
-from gpufix.model.python import FRAMEWORKS, Distribution, Python
+from gpufix.model.distribution import Distribution
+from gpufix.model.python import Python
 from gpufix.model.report import Severity
 from gpufix.model.view import Rival
+from gpufix.model.wheels import FRAMEWORKS
 from gpufix.planner.advice.evidence import conf_entries, describe, set_by, why_it_wins
 from gpufix.planner.context import Context, Diagnosis, Fix, Rules, by_hand, diagnose
 from gpufix.planner.environments import about, checks_of, failures_of, passes, reinstall

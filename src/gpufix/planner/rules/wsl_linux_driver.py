@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from gpufix.distros import find_family
 from gpufix.model import names
-from gpufix.model.packages import Placeholder, is_bundle
+from gpufix.model.packages import is_bundle
 from gpufix.model.steps import Transaction
+from gpufix.model.transactions import Placeholder
 from gpufix.model.view import Copy
 from gpufix.planner.advice.evidence import describe, why_it_wins
 from gpufix.planner.advice.windows import windows_libcuda
