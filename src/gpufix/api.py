@@ -63,6 +63,7 @@ def plan_fleet(
     fleet: Fleet, *, options: Options = _USUAL, refresh: bool = False, dialogue: Dialogue = _SILENT
 ) -> Report:
     """Probe, launch one small kernel, and say what is wrong and what would fix it. Changes nothing."""
+    fleet.prepare_probe()
     await_probe = in_background(fleet.members[0].host.probe) if fleet.is_this_machine else None
     from gpufix.executor.read_only import plan_each
 

@@ -133,6 +133,7 @@ def _scope(machines: Machines, look: Look, recipe: str | None, options: Options)
 
 
 def _plan_live(fleet: Fleet, options: Options, refresh: bool, base: "Base | None", output: Output) -> "Report":
+    fleet.prepare_probe()
     output.progress_if_slow("Probing")
     plan_fleet = partial(api.plan_fleet, options=options, refresh=refresh, dialogue=output.dialogue)
     if base:

@@ -34,5 +34,6 @@ def verify(
     fleet = machines.fleet(recipe, look, deep=deep)
     with Output("verify", format, typed=typed_line(context), verbose=verbose) as output:
         names = items_of(check)
+        fleet.prepare_probe()
         output.progress_if_slow("Verifying with real kernels")
         output.finish(api.verify_fleet(fleet, names, dialogue=output.dialogue))

@@ -49,24 +49,24 @@ except ImportError:
     sys.exit({UNFIT_PYTHON})
 if sys.version_info < (3, {_OLDEST_MINOR}):
     sys.exit({UNFIT_PYTHON})
-sources = json.loads(zlib.decompress(binascii.a2b_base64({packed!r})))
+sources = json.loads(zlib.decompress(binascii.a2b_base64("{packed}")))
 exec(sources["gpufix.onhost.boot"])
 enter(sources, {_ENTRY!r}, json.loads({json.dumps(argument)!r}))
 """
 
 
 def prepare_probe(*, is_packed: bool) -> None:
-    """Reads its sources now. Once other threads are importing, that takes ten times as long."""
+    """Reads its sources now, and not when the first host needs them."""
     _sources_for("probe")
     if is_packed:
         _packed_sources("probe")
 
 
 @cache
-def _packed_sources(kind: str | None) -> bytes:
+def _packed_sources(kind: str | None) -> str:
     text = json.dumps(_sources_for(kind))
     compressed = zlib.compress(text.encode(), _COMPRESSION_LEVEL)
-    return base64.b64encode(compressed)
+    return base64.b64encode(compressed).decode()
 
 
 @cache

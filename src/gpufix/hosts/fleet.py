@@ -51,6 +51,10 @@ class Fleet:
     def is_this_machine(self) -> bool:
         return len(self.members) == 1 and self.members[0].host.is_local
 
+    def prepare_probe(self) -> None:
+        """To call before other threads begin to import, which would make it take ten times as long."""
+        prepare_probe(is_packed=not all(member.host.is_local for member in self.members))
+
 
 def connect(
     targets: Sequence[Target] = (),
@@ -73,11 +77,11 @@ def connect(
     probe = Probe(user, deadline=deadline, python=python, activate=activate, deep=deep)
     members = []
     for target in targets or [Target(os.uname().nodename, "localhost", LOCAL)]:
-        host_as = partial(_host, target, probe, timeout)
-        address = f"{target.address}:{target.port}"
         own_recipe = recipe or target.recipe or "auto"
+        own_probe = replace(probe, may_share_survey=own_recipe != "auto" and len(targets) > 1)
+        host_as = partial(_host, target, own_probe, timeout)
+        address = f"{target.address}:{target.port}"
         members.append(Member(host_as(kind), own_recipe, address, host_as=host_as))
-    prepare_probe(is_packed=not all(member.host.is_local for member in members))
     return Fleet(tuple(members), forks, kind)
 
 

@@ -12,6 +12,8 @@ def name_in(requirement: str) -> str:
 
 @dataclass(frozen=True)
 class Distribution:
+    """What pip calls a package."""
+
     name: str  # in lower case, with hyphens
     version: str
     installer: str = "pip"  # or uv, conda

@@ -11,6 +11,8 @@ DriverOwner = Literal["linux", "windows", "host"]
 
 @dataclass(frozen=True)
 class Platform:
+    """The kind of machine, its distribution and its kernel."""
+
     kind: PlatformKind
     distro: str = ""
     release: str = ""
@@ -41,6 +43,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class PciGpu:
+    """An NVIDIA GPU on the bus, whichever driver holds it."""
+
     address: str
     device_id: str
     driver: Optional[str] = None
@@ -62,6 +66,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class KernelModule:
+    """NVIDIA's module as it is loaded now."""
+
     version: Optional[str] = None
     flavour: Optional[str] = None  # open or proprietary
     uvm_major: Optional[int] = None  # set once nvidia-uvm is loaded
@@ -82,6 +88,8 @@ class GpuCensus:
 
 @dataclass(frozen=True)
 class DeviceNode:
+    """One of the driver's files in /dev."""
+
     path: str
     major: Optional[int]  # None for something that is no character device
     mode: int
@@ -104,6 +112,8 @@ class Xid:
 
 @dataclass(frozen=True)
 class Toolkit:
+    """An installed CUDA toolkit."""
+
     root: str
     version: Optional[str] = None
     nvcc: Optional[str] = None
@@ -116,6 +126,8 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Link:
+    """A symbolic link, with its target as it is written."""
+
     path: str
     target: str
 
@@ -133,6 +145,8 @@ class ConfEntry:
 
 @dataclass(frozen=True)
 class Kernel:
+    """An installed kernel, and NVIDIA's module for it."""
+
     release: str = ""
     has_headers: bool = False
     has_module: bool = False

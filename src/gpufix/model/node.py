@@ -33,12 +33,16 @@ class BootModule:
 
 @dataclass(frozen=True)
 class Service:
+    """A systemd unit's state."""
+
     is_enabled: bool
     is_active: bool
 
 
 @dataclass(frozen=True)
 class NodeSettings:
+    """What is set for the next boot, and what is in force now."""
+
     live_options: Dict[str, str] = field(default_factory=dict)  # of the loaded module, as NVreg_NAME
     option_lines: Tuple[OptionLine, ...] = ()  # in modprobe's order, so the last of a name wins
     boot_modules: Tuple[BootModule, ...] = ()

@@ -21,6 +21,8 @@ class Switch:
 
 @dataclass(frozen=True)
 class Obstacles:
+    """Empty wherever CUDA has all its GPUs."""
+
     switches: Tuple[Switch, ...] = ()
     empty_mig: Tuple[int, ...] = ()  # the GPUs, as nvidia-smi numbers them, that have MIG on and no instance
     refused_vgpus: Tuple[str, ...] = ()  # the PCI addresses of those that the kernel log says the module refused

@@ -11,6 +11,8 @@ OLDER_CDI = "no-additional-gids-for-device-nodes"
 
 @dataclass(frozen=True)
 class Wsl:
+    """What Windows gives this distribution."""
+
     windows_driver: Optional[str] = None  # as NVIDIA numbers it: 552.44
     # The next three come from Windows's own libcuda, asked with nothing in its way.
     cuda_version: Optional[str] = None
@@ -34,6 +36,8 @@ class Container:
 
 @dataclass(frozen=True)
 class Runtime:
+    """A container runtime on this host."""
+
     name: str  # docker, containerd or podman
     settings: Optional[str] = None  # the file that would name NVIDIA's runtime
     has_nvidia: bool = False
@@ -55,6 +59,8 @@ class BundledRuntime:
 
 @dataclass(frozen=True)
 class CdiSpec:
+    """A file that tells runtimes how to give a container the GPU."""
+
     path: str
     missing: Tuple[str, ...] = ()  # files that it mounts and that are gone
     release: Optional[str] = None  # of the libcuda that it names
@@ -64,6 +70,8 @@ class CdiSpec:
 
 @dataclass(frozen=True)
 class ContainerHost:
+    """How containers that start here would reach the GPU."""
+
     runtimes: Tuple[Runtime, ...] = ()
     has_toolkit: bool = False
     can_generate: bool = False  # nvidia-ctk, which also comes without the rest of the toolkit

@@ -102,6 +102,8 @@ def kept(question: Callable[[Facts, Argument], Answer]) -> Callable[[Facts, Argu
 
 @dataclass(frozen=True)
 class Package:
+    """An installed package."""
+
     name: str
     version: str
     broken: bool = False  # unpacked or half configured
@@ -115,6 +117,8 @@ class Package:
 
 @dataclass(frozen=True)
 class Offer:
+    """One version of a package that a repository has."""
+
     name: str
     version: str
     source: str  # nvidia or distro
@@ -124,6 +128,8 @@ class Offer:
 
 @dataclass(frozen=True)
 class Offers:
+    """What the package lists say."""
+
     offers: Tuple[Offer, ...] = ()
     has_index: bool = True
     previewed: Tuple[str, ...] = ()  # repositories that were read although they are not configured
@@ -175,6 +181,8 @@ class Need:
 
 @dataclass(frozen=True)
 class PackageFacts:
+    """What the package manager knows that concerns the stack."""
+
     manager: Optional[str] = None  # apt or dnf
     installed: Tuple[Package, ...] = ()  # the relevant ones, and any that is broken
     sources: Tuple[Source, ...] = ()

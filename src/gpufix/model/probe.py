@@ -25,6 +25,8 @@ def check_kind(kind: Optional[str]) -> Optional[PlatformKind]:
 
 @dataclass(frozen=True)
 class Probe:
+    """Whose view to take, and which checks to run in it."""
+
     KIND: ClassVar[str] = "probe"
     user: Optional[str] = None
     current: Optional[Dict[str, str]] = None  # the calling shell's variables, where they can be seen
@@ -43,4 +45,5 @@ class Probe:
     ran: Optional["gpufix.model.program_run.ProgramRun"] = None  # of a program whose evidence is to be followed up
     platform_kind: Optional[PlatformKind] = None  # in place of what is detected
     command: Tuple[str, ...] = ()  # to run in the fresh login first; the probe then follows that run up
+    may_share_survey: bool = False  # its recipe may ask about packages even if the GPU works, and so may other hosts'
     environment: Dict[str, str] = field(default_factory=dict, repr=False)  # all of `current`; it may hold secrets

@@ -15,6 +15,8 @@ BY_PROJECT = "the current directory"
 
 @dataclass(frozen=True)
 class Python:
+    """An interpreter, and what is installed for it."""
+
     interpreter: str
     chosen_by: str  # --python, VIRTUAL_ENV, CONDA_PREFIX, the current directory, or PATH
     trouble: Optional[str] = None  # why it could not be examined

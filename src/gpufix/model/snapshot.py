@@ -47,6 +47,8 @@ class Live:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One machine as one user finds it. The planner knows nothing else of it."""
+
     name: str
     platform: Platform
     subject: Subject

@@ -13,6 +13,8 @@ COMPAT = "compat"  # under a toolkit's root, the driver's libraries for forward 
 
 @dataclass(frozen=True)
 class UserToolkits:
+    """The toolkits that need no root."""
+
     directory: str = ""  # holds a toolkit for each release; empty in an older snapshot
     login_file: Optional[str] = None  # read by the subject's login shell, if that speaks sh
     names: Tuple[str, ...] = ()  # of everything in the directory

@@ -100,6 +100,8 @@ class Copy:
 
 @dataclass(frozen=True)
 class Resolution:
+    """Where the loader ends up for one library name, and the copies that it could have taken."""
+
     name: str
     copies: Tuple[Copy, ...] = ()
     stops_at: Optional[str] = None  # the path that the loader takes, or fails on
@@ -118,6 +120,8 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Folder:
+    """A directory that holds a copy."""
+
     real: str
     only: Optional[str] = None  # "driver" or "cudnn", where it holds no other libraries
     default: bool = False  # the loader searches it unasked
@@ -136,6 +140,8 @@ class Cudnn:
 
 @dataclass(frozen=True)
 class Icd:
+    """One vendor file, and whether the library that it names loads."""
+
     file: str  # or the variable that names the library directly
     library: Optional[str]  # None: the file cannot be parsed
     loads: bool
@@ -176,6 +182,8 @@ class Device:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """How one check ended on one device."""
+
     name: str
     result: Result
     device: Optional[str] = None
@@ -191,6 +199,8 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class View:
+    """All that depends on a shell's variables and limits."""
+
     name: ViewName = LOGIN
     variables: Dict[str, str] = field(default_factory=dict)
     origins: Tuple[Origin, ...] = ()

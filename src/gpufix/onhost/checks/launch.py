@@ -32,6 +32,8 @@ _WITH_PACKAGES = ("-B", "-X", "utf8", "-")
 
 @dataclass(frozen=True)
 class Job:
+    """One check of one subject, in one environment."""
+
     check: str
     subject: str = ""  # the library or program under test
     env: Mapping[str, str] = field(default_factory=dict)

@@ -16,7 +16,6 @@ from typing import Mapping
 from gpufix.model.view import Copy, Cudnn, Resolution
 from gpufix.onhost.accounts import Account
 from gpufix.onhost.boot import received
-from gpufix.onhost.checks.cudnn_library import release_of
 from gpufix.onhost.checks.launch import run_child
 from gpufix.onhost.probes.elf import exported_number
 from gpufix.onhost.reading import first_match, mapped
@@ -115,6 +114,8 @@ def _release_inside(real: str, thorough: bool) -> str | None:
 
 
 def _prevailing_release(operands: list[bytes]) -> str | None:
+    from gpufix.onhost.checks.cudnn_library import release_of
+
     ranked = Counter(operands).most_common(2)
     if not ranked:
         return None

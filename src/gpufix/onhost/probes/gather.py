@@ -80,7 +80,6 @@ def _snapshot(request: Probe, opening: Opening) -> Snapshot:
     platform = probe_platform(request.platform_kind)
     links = probe_toolkit_links()
     await_packages = in_background(partial(probe_packages, platform))
-    await_digest = in_background(partial(package_digest, platform))
     await_boot = in_background(probe_boot if platform.driver_owner == "linux" else Boot)
     has_gpu = bool(module.version or nodes) and not platform.wsl
     outside = Outside(request, platform, login_shell)
@@ -131,7 +130,9 @@ def _snapshot(request: Probe, opening: Opening) -> Snapshot:
     driver_version = module.version or None
     if has_gpu and not driver_version:
         driver_version = _version_by_trial(login_shell, finished[0], request)
-    live = replace(_live(finished, unfinished_run, kernel_log), package_digest=await_digest())
+    live = _live(finished, unfinished_run, kernel_log)
+    if request.may_share_survey or finished[0].outcome("cuda") != "passed":
+        live = replace(live, package_digest=package_digest(platform))
     snapshot = replace(snapshot, login=finished[0], driver_version=driver_version, live=live)
     snapshot = replace(snapshot, obstacles=probe_obstacles(snapshot, login_shell, kernel_log, request.deadline))
     return outside.add_to(snapshot)

@@ -12,16 +12,18 @@ from gpufix.model.names import entries_of
 from gpufix.model.probe import Probe
 from gpufix.model.python import BY_DEFAULT, Python
 from gpufix.onhost.accounts import Account
-from gpufix.onhost.boot import FRAME, received
+from gpufix.onhost.boot import FRAME
 from gpufix.onhost.probes.projects import project_python, with_management
 from gpufix.onhost.probes.shell import Shell
 from gpufix.onhost.process import find_tool, run
 
 _DEADLINE = 20
-_QUESTION = (
-    "import json, sys; answer = [sys.executable, '%d.%d.%d' % sys.version_info[:3], sys.prefix, sys.path[1:]]; "
-    f"print('\\n{FRAME}' + json.dumps(answer))"
-)
+# Without json, which takes as long to load as Python to start, and which the user's path may replace.
+_QUESTION = f"""import os, sys
+answer = [sys.executable or '', '%d.%d.%d' % sys.version_info[:3], sys.prefix] + sys.path[1:]
+encode = getattr(os, 'fsencode', str)
+os.write(1, b'{FRAME}' + b'\\0'.join(map(encode, answer)) + b'{FRAME}')
+"""
 
 
 def choose_python(request: Probe, variables: Mapping[str, str], subject: Account) -> Python | None:
@@ -111,7 +113,11 @@ def ask(python: Python, shell: Shell) -> Python:
     env["HOME"] = (account or shell.subject).home
     argv = [python.interpreter, "-B", "-c", _QUESTION]
     finished = run(argv, env=env, account=account, deadline=_DEADLINE)
-    for executable, version, prefix, path in received(finished.out):
+    for part in finished.out.split(FRAME)[1:-1]:  # A wrapper or a .pth file may print what it likes around it.
+        words = part.split("\0")
+        if len(words) < 3:
+            continue
+        executable, version, prefix, *path = words
         directories = tuple(entry for entry in path if os.path.isabs(entry) and os.path.isdir(entry))
         answered = replace(python, executable=executable, version=version, prefix=prefix, path=directories)
         return with_management(answered)

@@ -9,7 +9,6 @@ from typing import Iterator, Mapping
 
 from gpufix.model.names import GPU_MASK, entries_of
 from gpufix.model.python import KnownPython, Python
-from gpufix.onhost.checks.child import GPU_LIBRARY
 from gpufix.onhost.reading import can_be_a_path, environment_of, list_folder, read_text
 
 _MOST_LISTED = 50
@@ -102,6 +101,8 @@ def _is_own_kernel(pid: str) -> bool:
 
 
 def _why_stale(pid: str, variables: Mapping[str, str]) -> str | None:
+    from gpufix.onhost.checks.child import GPU_LIBRARY
+
     maps = read_text(f"/proc/{pid}/maps")
     replaced = re.search(rf"/({GPU_LIBRARY}[\d.]*) \(deleted\)$", maps, re.MULTILINE)
     if replaced:
