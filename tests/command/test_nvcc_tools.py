@@ -48,6 +48,14 @@ def test_the_advised_line_makes_the_build_work(lab):
     assert lab.login("sh /opt/job.sh", "ada").code == 0
 
 
+@pytest.mark.parametrize(("place", "owner", "sudo"), [("/srv/cuda", "root", "sudo "), ("/opt/mine", "ada", "")])
+def test_the_advised_line_has_sudo_for_another_users_tools(lab, place, owner, sudo):
+    moved = f"cd /; mv {ROOT} {place}; ln -s {place} {ROOT}; chown {owner} {place}/bin/ptxas"
+    lab.sh(job(BUILDS) + TOOLKIT + f"chmod a-x bin/ptxas; {moved}")
+    commands = [finding["command"] for finding in apply(lab).host["findings"] if finding["code"] == "file-damaged"]
+    assert commands == [f"{sudo}chmod a+x {place}/bin/ptxas"]
+
+
 def test_a_command_that_only_asks_for_the_release_does_not_meet_the_damage(lab):
     lab.sh(job(f"{ROOT}/bin/nvcc --version; echo the loss is not a number; exit 1") + TOOLKIT + ": >bin/ptxas")
     result = apply(lab)

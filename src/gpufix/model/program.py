@@ -112,3 +112,4 @@ class DamagedFile:
     was_opened: bool = False  # by the program
     is_last_named: bool = False  # of the files in the program's last words
     breaks: Tuple[str, ...] = ()  # of a tool: the check or the command that needed it, and failed
+    owner: Optional[str] = None  # of a tool: the user who may change its mode

@@ -10,6 +10,7 @@ from gpufix.model.experiment import COMMAND
 from gpufix.model.program import Damage, DamagedFile
 from gpufix.model.program_run import ProgramRun
 from gpufix.model.view import View
+from gpufix.onhost.accounts import account_of
 from gpufix.onhost.binaries import elf
 from gpufix.onhost.binaries.bounds import Malformed
 from gpufix.onhost.program.damage import with_its_owner
@@ -48,7 +49,8 @@ def _damaged_tools(nvcc: str, subject: str) -> list[DamagedFile]:
         path = real_path(f"{root}/{tool}")
         damage = _damage_of(path)
         if damage:
-            damaged.append(replace(with_its_owner(path, damage), breaks=(subject,)))
+            owner = account_of(os.stat(path).st_uid).name
+            damaged.append(replace(with_its_owner(path, damage), breaks=(subject,), owner=owner))
     return damaged
 
 

@@ -74,3 +74,9 @@ def _print(lines: Iterable[str]) -> str:
 def prepend_to(variable: str, entries: str) -> str:
     """In a search path, an empty entry would stand for the current directory."""
     return f'export {variable}={shlex.quote(entries)}"${{{variable}:+:${variable}}}"'
+
+
+def make_executable(paths: Iterable[str], *, are_own: bool) -> str:
+    """Only a file's owner may change its mode without root."""
+    line = shlex.join(["chmod", "a+x", *paths])
+    return line if are_own else f"sudo {line}"

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from gpufix.model.program import Barrier, BarrierKind
+from gpufix.planner.advice.shell_commands import make_executable
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.program import blamed_for_the_run, is_cured_by_a_setting
 
@@ -54,7 +55,7 @@ def _advice(barrier: Barrier, user: str) -> tuple[str, str | None]:
         line = ["chmod", f"u+{permission}", barrier.path]
         return "It is yours. Unless you closed it on purpose, run:", shlex.join(line)
     if barrier.kind == "no-running":
-        return "Have its owner make it executable:", shlex.join(["sudo", "chmod", "a+x", barrier.path])
+        return "Have its owner make it executable:", make_executable([barrier.path], are_own=False)
     if barrier.left_by_root:
         line = ["sudo", "chown", "-R", f"{user}:", barrier.left_by_root]
         return "A run under sudo or in a container leaves such files in a home. To take them back:", shlex.join(line)

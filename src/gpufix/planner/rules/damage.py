@@ -9,6 +9,7 @@ from gpufix.model.program import Damage, DamagedFile
 from gpufix.model.program_run import ProgramRun
 from gpufix.model.python import Python
 from gpufix.planner.advice.install_lines import unresolved_line
+from gpufix.planner.advice.shell_commands import make_executable
 from gpufix.planner.context import Context, Diagnosis, Rules, by_hand, diagnose
 from gpufix.planner.environments import reinstall
 from gpufix.planner.program import blamed_for_the_run, package_line
@@ -35,7 +36,9 @@ def _damaged(context: Context, files: list[DamagedFile]) -> Diagnosis:
     summary = f"{first.path} {_HOW[first.damage]}"
     found = diagnose("file-damaged", summary, list(map(_described, files)), by_hand(_FIRST))
     if all(file.damage == "not-executable" for file in files):
-        found = _advised(found, "nvcc has to start it. Run:", _chmod_line(files))
+        are_own = all(file.owner == context.snapshot.subject.name for file in files)
+        line = make_executable([file.path for file in files], are_own=are_own)
+        found = _advised(found, "nvcc has to start it. Run:", line)
     else:
         found = _restore(context, found, first)
     broken = tuple(dict.fromkeys(subject for file in files for subject in file.breaks))
@@ -87,13 +90,6 @@ def _described(file: DamagedFile) -> str:
     if file.damage == "content":
         return f"The checksum of {file.path} is not the one that {owner} recorded"
     return f"{file.path} has {file.size} bytes, and they are not a whole library or program"
-
-
-def _chmod_line(files: list[DamagedFile]) -> str:
-    line = ["chmod", "a+x", *(file.path for file in files)]
-    if files[0].path.startswith(("/usr/", "/opt/")):
-        line.insert(0, "sudo")
-    return shlex.join(line)
 
 
 def _restore(context: Context, found: Diagnosis, file: DamagedFile) -> Diagnosis:
