@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpufix.executor.surveys import SharedSurveys
-from gpufix.hosts.fleet import fan_out
+from gpufix.hosts.fleet import connect, fan_out
+from gpufix.inventory import load_targets
 from gpufix.model.errors import HostError
 from gpufix.model.packages import Offers
 from gpufix.model.snapshot import Live
@@ -167,6 +168,18 @@ def test_a_fleets_plan_asks_one_of_the_like_hosts_and_each_that_differs(fleet):
     assert hosts["gpu01"]["steps"] == hosts["gpu02"]["steps"]
     assert hosts["gpu03"] == alone
     assert transaction_of(alone)["libcuda1"] == "580.95.05-1" != transaction_of(hosts["gpu01"])["libcuda1"]
+
+
+def test_only_hosts_that_may_need_packages_pay_for_a_digest(fleet, monkeypatch):
+    fleet.add("", BARE)
+    monkeypatch.setenv("PATH", fleet.env["PATH"])
+    targets = load_targets(None, ["gpu01,gpu02"])
+
+    def have_digests(recipe):
+        return [member.host.probe().live.package_digest is not None for member in connect(targets, recipe).members]
+
+    assert have_digests("auto") == [False, True]
+    assert have_digests("driver") == [True, True]
 
 
 @pytest.mark.parametrize("suite", ["bookworm", pytest.param("forky", marks=pytest.mark.slow)])

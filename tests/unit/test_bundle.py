@@ -71,3 +71,19 @@ def test_a_reading_request_gets_all_that_it_can_import_and_not_the_runner(kind):
         tree = ast.parse(source)
         nodes = tree.body if module == "gpufix.onhost.main" else ast.walk(tree)
         assert everything.keys() & set(imports_in(nodes)) <= sent.keys(), module
+
+
+def test_a_probe_of_a_healthy_host_loads_nothing_that_is_for_changes_or_for_failures(lab):
+    script = """
+import sys
+from gpufix.model.probe import Probe
+from gpufix.onhost.probes.collect import collect
+print(collect(Probe()).login.outcome("cuda"), *sys.modules)
+"""
+    outcome, *loaded = lab.sh(f"PYTHONPATH=/opt/gpufix python3 - <<'END'{script}END").split()
+    assert outcome == "passed"
+    unwanted = (
+        "model.steps model.installs model.transactions model.program model.program_run model.experiment model.wheels "
+        "edits.startup onhost.packages.manager onhost.program onhost.runner"
+    )
+    assert [name for name in unwanted.split() if f"gpufix.{name}" in loaded] == []
