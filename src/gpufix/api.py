@@ -11,18 +11,17 @@ from typing import TYPE_CHECKING
 
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.policy import Policy
-from gpufix.hosts.fleet import Fleet, Member, connect, with_planned_kind
+from gpufix.hosts.fleet import Fleet, Member, connect, start_probes, with_planned_kind
 from gpufix.hosts.local import LocalHost
 from gpufix.model.errors import HostError, InputError
 from gpufix.model.names import CHECKS
 from gpufix.model.recipe import Options
-from gpufix.onhost.process import in_background
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from gpufix.executor.apply import Apply
-    from gpufix.executor.planning import Planner
+    from gpufix.executor.bound_planner import Planner
     from gpufix.executor.rollback import Rollback
     from gpufix.hosts.base import Host
     from gpufix.model.journal import History
@@ -64,10 +63,15 @@ def plan_fleet(
 ) -> Report:
     """Probe, launch one small kernel, and say what is wrong and what would fix it. Changes nothing."""
     fleet.prepare_probe()
-    await_probe = in_background(fleet.members[0].host.probe) if fleet.is_this_machine else None
+    if fleet.is_this_machine:  # Other machines see no login until every recipe has been read.
+        started = start_probes(fleet)
+        planners = _planners(fleet, options)
+    else:
+        planners = _planners(fleet, options)
+        started = start_probes(fleet)
     from gpufix.executor.read_only import plan_each
 
-    return plan_each(fleet, _planners(fleet, options), dialogue, refresh=refresh, await_probe=await_probe)
+    return plan_each(fleet, planners, dialogue, refresh=refresh, started=started)
 
 
 def verify_fleet(fleet: Fleet, checks: Sequence[str] = (), *, dialogue: Dialogue = _SILENT) -> Report:

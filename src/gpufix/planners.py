@@ -1,13 +1,18 @@
 """Binds the pure planner to a recipe. Imports are late so that they load while a probe is already running."""
 
-from dataclasses import replace
+from __future__ import annotations
 
-from gpufix.executor.planning import Planner
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.rollout.identity import rollout_identity
 from gpufix.model.errors import InputError
 from gpufix.model.recipe import Options, Wanted
-from gpufix.model.report import Plan
-from gpufix.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from gpufix.model.report import Plan
+    from gpufix.model.snapshot import Snapshot
 
 
 def planner_for(name: str, options: Options) -> Planner:

@@ -15,8 +15,9 @@ sys.path.insert(0, "/opt/gpufix")
 
 from gpufix.edits.lists import edit_list
 from gpufix.edits.startup import apply_edits
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
-from gpufix.executor.planning import Planner, with_rehearsals
+from gpufix.executor.planning import with_rehearsals
 from gpufix.hosts.local import LocalHost
 from gpufix.model.recipe import Options, Recipe
 from gpufix.model.report import Plan

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
-from gpufix.executor.planning import Planner, plan_live
+from gpufix.executor.planning import plan_live
 from gpufix.model import names
 from gpufix.model.machine import Boot, Kernel, PciGpu, Platform, Subject
 from gpufix.model.packages import Offer, Offers, PackageFacts, Source

@@ -7,8 +7,9 @@ from functools import partial
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
-from gpufix.executor.planning import Planner, plan_live
+from gpufix.executor.planning import plan_live
 from gpufix.model.machine import DeviceNode
 from gpufix.model.packages import Offer, Package
 from gpufix.model.recipe import Clause, Component, Containers, Options, Recipe, Wanted, When

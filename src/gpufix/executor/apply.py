@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from gpufix.distros import find_family
 from gpufix.executor.approval import Gate
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.command import CommandPlanner
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.interrupted import pick_up
-from gpufix.executor.planning import Planner, plan_live
+from gpufix.executor.planning import plan_live
 from gpufix.executor.reboot import in_use, reboot_if_required
 from gpufix.executor.reports import report_on
 from gpufix.executor.rollout.versions import fixed_to

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
-from gpufix.executor.planning import Planner
 from gpufix.hosts.base import Host
 from gpufix.hosts.progress import shown_by
 from gpufix.model.command import Bisect

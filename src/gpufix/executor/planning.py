@@ -1,16 +1,16 @@
 """The planner does no I/O, so this fetches what a plan turns out to need: rehearsals, offers and a simulation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from gpufix.distros import find_family
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.surveys import SharedSurveys
 from gpufix.hosts.base import Host
 from gpufix.model.installs import ChangePython, PythonQuery
 from gpufix.model.packages import Offers
-from gpufix.model.recipe import Wanted
 from gpufix.model.rehearsal import Rehearsal
 from gpufix.model.report import Plan
 from gpufix.model.requests import Rehearse
@@ -20,17 +20,6 @@ from gpufix.model.survey import Survey, Surveyed
 from gpufix.model.transactions import Repository
 
 UNRESOLVED = "The packages cannot be chosen yet. `gpufix plan --refresh` chooses them without touching the system."
-
-
-@dataclass(frozen=True)
-class Planner:
-    """The pure planner, bound to one recipe."""
-
-    recipe: str
-    plan: Callable[[Snapshot], Plan]
-    wanted: Callable[[Snapshot], Wanted]
-    picks_checks: bool  # so the machine must be known before the checks are
-    identity: str = ""  # equal where the recipe and the options say the same
 
 
 def with_offers(snapshot: Snapshot, offers: Offers | None) -> Snapshot:

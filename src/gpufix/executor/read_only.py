@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from importlib import import_module
 
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.each import on_each
-from gpufix.executor.planning import Planner, plan_live, with_offers, with_rehearsals
+from gpufix.executor.planning import plan_live, with_offers, with_rehearsals
 from gpufix.executor.reports import report_on, with_unread_kernel_log
 from gpufix.executor.surveys import SharedSurveys
 from gpufix.hosts.base import Host
@@ -22,14 +23,15 @@ def plan_each(
     dialogue: Dialogue,
     *,
     refresh: bool,
-    await_probe: Callable[[], Snapshot] | None,
+    started: Mapping[Host, Callable[[], Snapshot]],
 ) -> Report:
-    """`await_probe` is for a fleet of one, whose probe is under way."""
+    """`started` has the probes that are under way."""
     await_rules = in_background(lambda: import_module("gpufix.planner"))
     surveys = SharedSurveys()
 
     def work(member: Member, dialogue: Dialogue) -> HostReport:
-        found = await_probe() if await_probe else member.host.probe()
+        await_probe = started.get(member.host, member.host.probe)
+        found = await_probe()
         await_rules()
         plan = plan_live(member.host, found, planners[member.recipe], dialogue, refresh=refresh, surveys=surveys)
         return report_on(found, member.recipe, plan)

@@ -20,6 +20,7 @@ from gpufix.onhost.process import in_background
 if TYPE_CHECKING:
     from gpufix.hosts.base import Host
     from gpufix.model.saved_plan import Approval
+    from gpufix.model.snapshot import Snapshot
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -123,6 +124,14 @@ def _host(target: Target, probe: Probe, timeout: float, kind: str | None) -> Hos
     if target.connection == PYINFRA:
         return ConnectorHost(target, ConnectorLink(target), probe, timeout)
     raise InputError(f"{target.name}: {target.connection!r} is not a kind of connection")
+
+
+def start_probes(fleet: Fleet) -> dict[Host, Callable[[], Snapshot]]:
+    """Of the hosts that `fan_out` comes to first, each with the function that waits for its snapshot."""
+    first = fleet.members[: fleet.forks]
+    if len(first) > 1:
+        _allow_descriptors(len(first))
+    return {member.host: in_background(member.host.probe) for member in first}
 
 
 def fan_out(work: Callable[[T], R], items: Sequence[T], at_once: int) -> list[R]:

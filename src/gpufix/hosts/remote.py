@@ -1,10 +1,15 @@
-"""A machine that is reached through a link. Each request is one connection, and leaves nothing there but a journal."""
+"""A machine that is reached through a link. Each request is one connection, and leaves nothing there but a journal.
+
+The classes of requests and answers load late, so that a probe starts early.
+"""
+
+from __future__ import annotations
 
 import contextlib
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpufix.hosts import debug
 from gpufix.hosts.bundle import packed_program
@@ -13,31 +18,33 @@ from gpufix.hosts.invoker import operator
 from gpufix.hosts.launcher import NO_PYTHON, install_python, launcher
 from gpufix.hosts.links import Link
 from gpufix.hosts.replies import last_message, read_reply
-from gpufix.model.binaries import Located
 from gpufix.model.codec import encode
 from gpufix.model.command import LONGEST_BISECTION, PATIENCE, Bisect
 from gpufix.model.errors import HostError, NoRoot
 from gpufix.model.names import PROXY_VARIABLES, VARIABLES
 from gpufix.model.probe import Probe
-from gpufix.model.requests import (
-    AskStatus,
-    HostStatus,
-    ListRuns,
-    Locate,
-    Outcome,
-    Perform,
-    Reboot,
-    Rehearse,
-    Rehearsed,
-    Request,
-    Undo,
-)
-from gpufix.model.snapshot import Snapshot
-from gpufix.model.survey import Survey, Surveyed
 from gpufix.model.target import DOCKER, PODMAN, Target
-from gpufix.model.view import View
+
+if TYPE_CHECKING:
+    from gpufix.model.binaries import Located
+    from gpufix.model.requests import (
+        HostStatus,
+        ListRuns,
+        Locate,
+        Outcome,
+        Perform,
+        Reboot,
+        Rehearse,
+        Rehearsed,
+        Request,
+        Undo,
+    )
+    from gpufix.model.snapshot import Snapshot
+    from gpufix.model.survey import Survey, Surveyed
+    from gpufix.model.view import View
 
 T = TypeVar("T")
+_Said = tuple[str, str]  # frames and errors
 
 LONGEST_CHANGE = 4 * 3600.0
 _LONGEST_SURVEY = 1800.0
@@ -67,7 +74,12 @@ class RemoteHost:
 
     @cached_property
     def _at_login(self) -> HostStatus:
-        return self._ask(HostStatus, AskStatus(), 0, as_root=False)
+        return self._bare_status(as_root=False)
+
+    def _bare_status(self, *, as_root: bool) -> HostStatus:
+        from gpufix.model.requests import AskStatus, HostStatus
+
+        return self._read(HostStatus, self._send(AskStatus(), 0, as_root=as_root))
 
     @property
     def user(self) -> str | None:
@@ -85,7 +97,7 @@ class RemoteHost:
     def gain_root(self) -> bool:
         if not self.has_root and self.why_no_root is None:
             try:
-                self._ask(HostStatus, AskStatus(), 0, as_root=True)
+                self._bare_status(as_root=True)
                 self._gained_root = True
             except NoRoot as error:
                 self.why_no_root = str(error)
@@ -112,38 +124,48 @@ class RemoteHost:
         request = replace(self._login_probe(), command=command)
         return self._snapshot(request, 2 * request.deadline * (PATIENCE + _MOST_GPUS))
 
-    def bisect(self, request: Bisect) -> View:
-        login = self._login_probe()
-        allowance = 2 * login.deadline * (PATIENCE + LONGEST_BISECTION)
-        if login.user:
-            return self._ask_as_another(View, replace(request, login=login), allowance, login.user)
-        if self._gained_root:
-            login = replace(login, user=self._login)
-        return self._ask(View, replace(request, login=login), allowance, as_root=self._gained_root)
-
     def _snapshot(self, request: Probe, allowance: float) -> Snapshot:
+        is_as_login = not (request.user or self._gained_root)
         if request.user:
-            found = self._ask_as_another(Snapshot, request, allowance, request.user)
+            said = self._send_as_another(request, allowance, request.user)
         elif self._gained_root:
-            found = self._ask(Snapshot, replace(request, user=self._login), allowance, as_root=True)
+            said = self._send(replace(request, user=self._login), allowance, as_root=True)
         else:
-            found = self._ask(Snapshot, request, allowance, as_root=False)
+            said = self._send(request, allowance, as_root=False)
+        from gpufix.model.snapshot import Snapshot
+
+        found = self._read(Snapshot, said)
+        if is_as_login:
             self._login = found.subject.name if found.subject.uid else None
         return replace(found, name=self.name)
 
+    def bisect(self, request: Bisect) -> View:
+        from gpufix.model.view import View
+
+        allowance = 2 * self._probe.deadline * (PATIENCE + LONGEST_BISECTION)
+        return self._read(View, self._send_with_login(request, allowance))
+
     def rehearse(self, request: Rehearse) -> Rehearsed:
+        from gpufix.model.requests import Rehearsed
+
+        return self._read(Rehearsed, self._send_with_login(request, _LONGEST_REHEARSAL))
+
+    def _send_with_login(self, request: Bisect | Rehearse, allowance: float) -> _Said:
         login = self._login_probe()
         if login.user:
-            return self._ask_as_another(Rehearsed, replace(request, login=login), _LONGEST_REHEARSAL, login.user)
+            return self._send_as_another(replace(request, login=login), allowance, login.user)
         if self._gained_root:
             login = replace(login, user=self._login)
-        return self._ask(Rehearsed, replace(request, login=login), _LONGEST_REHEARSAL, as_root=self._gained_root)
+        return self._send(replace(request, login=login), allowance, as_root=self._gained_root)
 
     def locate(self, request: Locate) -> Located:
+        from gpufix.model.binaries import Located
+
         login = self._login_probe()
+        request = replace(request, login=login)
         if login.user:
-            return self._ask_as_another(Located, replace(request, login=login), login.deadline, login.user)
-        return self._ask(Located, replace(request, login=login), login.deadline, as_root=False)
+            return self._read(Located, self._send_as_another(request, login.deadline, login.user))
+        return self._read(Located, self._send(request, login.deadline, as_root=False))
 
     def _login_probe(self) -> Probe:
         """A container's programs start with its own variables, and without a login."""
@@ -153,22 +175,30 @@ class RemoteHost:
         return self._probe
 
     def status(self) -> HostStatus:
+        from gpufix.model.requests import AskStatus, HostStatus
+
         user = self.user if self._gained_root else None
         request = AskStatus(user, is_thorough=True, ignored_processes=self.ignored_processes)
-        return self._ask(HostStatus, request, 0, as_root=self._gained_root)
+        return self._read(HostStatus, self._send(request, 0, as_root=self._gained_root))
 
     def read(self, request: ListRuns) -> Outcome:
+        from gpufix.model.requests import Outcome
+
         if request.user in (None, self._login):
             is_system_log = request.user is None and request.log_of is not None
-            return self._ask(Outcome, request, 0, as_root=is_system_log and self._gained_root)
-        return self._ask_as_another(Outcome, request, 0, request.user)
+            return self._read(Outcome, self._send(request, 0, as_root=is_system_log and self._gained_root))
+        return self._read(Outcome, self._send_as_another(request, 0, request.user))
 
     def survey(self, request: Survey) -> Surveyed:
+        from gpufix.model.survey import Surveyed
+
         if request.refresh:
             request = replace(request, proxies=self._variables(PROXY_VARIABLES))
-        return self._ask(Surveyed, request, _LONGEST_SURVEY, as_root=self._gained_root)
+        return self._read(Surveyed, self._send(request, _LONGEST_SURVEY, as_root=self._gained_root))
 
     def execute(self, request: Perform | Undo | Reboot) -> Outcome:
+        from gpufix.model.requests import Outcome, Perform, Reboot
+
         request = replace(request, ignored_processes=self.ignored_processes)
         if isinstance(request, Perform):
             request = replace(request, proxies=self._variables(PROXY_VARIABLES))
@@ -179,13 +209,13 @@ class RemoteHost:
             request = replace(request, operator=replace(operator(), login=self._login or "root"))
             owner = request.user
             patience = self._patience(LONGEST_CHANGE)
-        frames, errors = self._start_runner(self._program(request), patience, as_root=owner != self._login)
-        return self._read(Outcome, frames, errors)
+        said = self._start_runner(self._program(request), patience, as_root=owner != self._login)
+        return self._read(Outcome, said)
 
-    def _start_runner(self, program: str, patience: Patience, *, as_root: bool) -> tuple[str, str]:
+    def _start_runner(self, program: str, patience: Patience, *, as_root: bool) -> _Said:
         from gpufix.hosts.engine import run_operation
 
-        def carry(script: str, text: str, /, *, as_root: bool) -> tuple[str, str]:
+        def carry(script: str, text: str, /, *, as_root: bool) -> _Said:
             return self._link.run(script, text, patience, as_root=as_root)
 
         return run_operation(carry, launcher(self._target.python), program, as_root=as_root)
@@ -194,20 +224,19 @@ class RemoteHost:
         """The machine's own: the controller's proxies and paths mean nothing there."""
         return {name: value for name, value in self._at_login.variables.items() if name in names}
 
-    def _ask_as_another(self, wanted: type[T], request: Probe | Request, allowance: float, user: str | None) -> T:
+    def _send_as_another(self, request: Probe | Request, allowance: float, user: str | None) -> _Said:
         try:
-            answer = self._ask(wanted, request, allowance, as_root=True)
+            said = self._send(request, allowance, as_root=True)
         except NoRoot as error:
             if user != self._login:
                 raise NoRoot(f"looking at the machine as {user} needs root: {error}") from None
-            return self._ask(wanted, request, allowance, as_root=False)
+            return self._send(request, allowance, as_root=False)
         self._gained_root = True
-        return answer
+        return said
 
-    def _ask(self, wanted: type[T], request: Probe | Survey | Request, allowance: float, *, as_root: bool) -> T:
+    def _send(self, request: Probe | Survey | Request, allowance: float, *, as_root: bool) -> _Said:
         script = launcher(self._target.python)
-        frames, errors = self._link.run(script, self._program(request), self._patience(allowance), as_root=as_root)
-        return self._read(wanted, frames, errors)
+        return self._link.run(script, self._program(request), self._patience(allowance), as_root=as_root)
 
     def _program(self, request: Probe | Survey | Request) -> str:
         debug.log(self.name, f"request: {request.KIND}")
@@ -216,7 +245,8 @@ class RemoteHost:
     def _patience(self, allowance: float) -> Patience:
         return Patience(self._timeout, 3 * self._timeout + allowance)
 
-    def _read(self, wanted: type[T], frames: str, errors: str) -> T:
+    def _read(self, wanted: type[T], said: _Said) -> T:
+        frames, errors = said
         reply = last_message(frames)
         if NO_PYTHON not in reply:
             return read_reply(wanted, frames, errors, self.name)
@@ -231,9 +261,11 @@ class ConnectorHost(RemoteHost):
     """Its link goes through pyinfra already."""
 
     def execute(self, request: Perform | Undo | Reboot) -> Outcome:
+        from gpufix.model.requests import Reboot
+
         if isinstance(request, Reboot) and self._target.connector == "chroot":
             raise HostError("a chroot has no kernel of its own to reboot; provision it with --image")
         return super().execute(request)
 
-    def _start_runner(self, program: str, patience: Patience, *, as_root: bool) -> tuple[str, str]:
+    def _start_runner(self, program: str, patience: Patience, *, as_root: bool) -> _Said:
         return self._link.run(launcher(self._target.python), program, patience, as_root=as_root)

@@ -10,7 +10,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpufix.executor.planning import Planner, noting_the_unresolved
+from gpufix.executor.bound_planner import Planner
+from gpufix.executor.planning import noting_the_unresolved
 from gpufix.executor.reports import report_on
 from gpufix.model.errors import HostError
 from gpufix.model.recipe import Options

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gpufix.executor.apply import Apply
+from gpufix.executor.bound_planner import Planner
 from gpufix.executor.dialogue import Dialogue
 from gpufix.executor.each import trouble
-from gpufix.executor.planning import Planner
 from gpufix.executor.policy import Policy
 from gpufix.executor.rollout import versions
 from gpufix.executor.rollout.batches import Rollout

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpufix.executor.planning import Planner
+from gpufix.executor.bound_planner import Planner
 from gpufix.model.machine import GpuCensus
 from gpufix.model.recipe import Recipe
 from gpufix.model.report import HostReport, Plan

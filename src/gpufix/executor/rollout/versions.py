@@ -5,7 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from gpufix.components import VERSIONED
-from gpufix.executor.planning import Planner, with_offers
+from gpufix.executor.bound_planner import Planner
+from gpufix.executor.planning import with_offers
 from gpufix.model.packages import Offer, component_of, upstream
 from gpufix.model.report import Plan
 from gpufix.model.snapshot import Snapshot
