@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 
 def planner_for(name: str, options: Options) -> Planner:
-    from gpufix.knowledge.vendor import ARCHITECTURES
-    from gpufix.recipe.hints import unknown
     from gpufix.recipe.load import load_recipe
 
     if options.gpu and not options.image:
         raise InputError("--gpu names the GPU that an image is for, so it needs --image")
     if options.gpu:
+        from gpufix.knowledge.vendor import ARCHITECTURES
+        from gpufix.recipe.hints import unknown
+
         options = replace(options, gpu=options.gpu.lower())
         if options.gpu not in ARCHITECTURES:
             raise InputError(unknown("GPU architecture", options.gpu or "", ARCHITECTURES))

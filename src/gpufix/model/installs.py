@@ -1,4 +1,4 @@
-"""Changing a Python environment: what it needs, how its installer would meet that, and the commands that do."""
+"""Installing without the system's package manager: into a Python environment, or a toolkit into a directory."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Optional, Tuple
@@ -77,3 +77,27 @@ class Reinstalled:
     KIND: ClassVar[str] = "reinstalled"
     root: str
     kept: str
+
+
+@dataclass(frozen=True)
+class InstallToolkit:
+    """A new directory that is laid out as NVIDIA's toolkits are, so that it can serve as CUDA_HOME."""
+
+    KIND: ClassVar[Literal["user-toolkit"]] = "user-toolkit"
+    prefix: str
+    release: str
+    source: Literal["pip", "conda", "wheels"]  # wheels: those that are already there
+    packages: Tuple[str, ...] = ()
+    conda: Optional[str] = None
+    wheels: Optional[str] = None  # their root
+    compat: Optional[str] = None  # conda-forge's package for forward compatibility
+
+    @property
+    def contents(self) -> Tuple[str, ...]:
+        index = "PyPI" if self.source == "pip" else "conda-forge"
+        lines = [f"+ {package} ({index})" for package in self.packages]
+        if self.wheels:
+            lines.append(f"+ links to {self.wheels}")
+        if self.compat:
+            lines.append(f"+ {self.compat} (conda-forge)")
+        return tuple(lines)

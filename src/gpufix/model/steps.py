@@ -5,9 +5,8 @@ from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
 from typing import Any, ClassVar, Dict, Literal, Optional, Tuple, Union
 
 from gpufix.model.codec import encode
-from gpufix.model.installs import ChangePython
+from gpufix.model.installs import ChangePython, InstallToolkit
 from gpufix.model.transactions import Key, Pin, Placeholder, Preview, Repository, Want
-from gpufix.model.user_toolkits import InstallToolkit
 
 StepKind = Literal[
     "edit-variable",

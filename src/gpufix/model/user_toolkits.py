@@ -1,8 +1,8 @@
-"""Toolkits in the user's own directory, and what could put one there."""
+"""Toolkits in the user's own directory."""
 
 import shlex
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Optional, Tuple
+from typing import Optional, Tuple
 
 from gpufix.model.machine import Toolkit
 
@@ -33,27 +33,3 @@ class UserToolkits:
     def login_line(self) -> str:
         script = shlex.quote(self.script)
         return f"if [ -r {script} ]; then . {script}; fi"
-
-
-@dataclass(frozen=True)
-class InstallToolkit:
-    """A new directory that is laid out as NVIDIA's toolkits are, so that it can serve as CUDA_HOME."""
-
-    KIND: ClassVar[Literal["user-toolkit"]] = "user-toolkit"
-    prefix: str
-    release: str
-    source: Literal["pip", "conda", "wheels"]  # wheels: those that are already there
-    packages: Tuple[str, ...] = ()
-    conda: Optional[str] = None
-    wheels: Optional[str] = None  # their root
-    compat: Optional[str] = None  # conda-forge's package for forward compatibility
-
-    @property
-    def contents(self) -> Tuple[str, ...]:
-        index = "PyPI" if self.source == "pip" else "conda-forge"
-        lines = [f"+ {package} ({index})" for package in self.packages]
-        if self.wheels:
-            lines.append(f"+ links to {self.wheels}")
-        if self.compat:
-            lines.append(f"+ {self.compat} (conda-forge)")
-        return tuple(lines)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from gpufix.model import steps
-from gpufix.model.installs import ChangePython
+from gpufix.model.installs import ChangePython, InstallToolkit
 from gpufix.model.steps import Change
 from gpufix.model.transactions import Key, Preview
-from gpufix.model.user_toolkits import InstallToolkit
 from gpufix.planner import describe, describe_python, impact
 from gpufix.planner.context import Context
 

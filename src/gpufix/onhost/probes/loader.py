@@ -103,19 +103,25 @@ class Loader:
             yield _Place(os.path.join(directory, name), routes.DEFAULT)
         for directory in self._holding(name, self._configured):
             yield _Place(os.path.join(directory, name), routes.UNCACHED)
-        for directory in (*self.library_path, *self._configured, *self.settings.defaults, *also_in):
+        directories = dict.fromkeys((*self.library_path, *self._configured, *self.settings.defaults, *also_in))
+        for directory in filter(self.listing, directories):
             for file in self._files_for(name, directory):
                 yield _Place(os.path.join(directory, file), routes.OFF_PATH)
 
     def _holding(self, name: str, directories: Iterable[str]) -> list[str]:
-        return [directory for directory in directories if name in self._starting_with(name, directory)]
+        return [directory for directory in directories if self._holds(name, directory)]
+
+    def _holds(self, name: str, directory: str) -> bool:
+        files = self.listing(directory)
+        place = bisect_left(files, name)
+        return place < len(files) and files[place] == name
 
     def _files_for(self, name: str, directory: str) -> list[str]:
         """For the driver, these include files whose link is missing or points elsewhere."""
         if DRIVER_FILE.match(name) and name != LIBCUDA_LINK:
             stem = name.partition(".so")[0]
             return self._starting_with(f"{stem}.so.", directory)
-        if name in self._starting_with(name, directory):
+        if self._holds(name, directory):
             return [name]
         return []
 

@@ -19,7 +19,8 @@ _ROOTS = ("/usr/local/cuda*", "/opt/cuda*", "/opt/cuda/*", "/opt/nvidia/cuda*", 
 _LIBRARY_FOLDERS = ("lib64", "lib", f"targets/{os.uname().machine}-linux/lib", "targets/sbsa-linux/lib")
 _TOOLKIT_BIN = re.compile(r"/.*/cuda[-_/]?[\d.]*/bin/?$")
 _MOST_LINKS = 8
-_VERSIONED_COMPILERS = ("/usr/bin/g++-[0-9]*", "/usr/bin/gcc[0-9]*-g++", "/opt/rh/gcc-toolset-*/root/usr/bin/g++")
+_VERSIONED_COMPILER = re.compile(r"g\+\+-[0-9].*|gcc[0-9].*-g\+\+")
+_TOOLSET_COMPILERS = "/opt/rh/gcc-toolset-*/root/usr/bin/g++"
 
 
 def probe_toolkits() -> tuple[Toolkit, ...]:
@@ -57,7 +58,8 @@ def probe_gcc() -> int:
 
 def probe_compilers() -> tuple[str, ...]:
     """A package can be installed while its program is gone or broken, so each is started."""
-    paths = _matching(_VERSIONED_COMPILERS)
+    paths = sorted(glob.glob(_TOOLSET_COMPILERS))
+    paths += [f"/usr/bin/{name}" for name in list_folder("/usr/bin") if _VERSIONED_COMPILER.fullmatch(name)]
     trusted = [path for path in paths if not exposed_part(path)]
     return tuple(path for path in trusted if run([path, "-dumpversion"]).code == 0)
 

@@ -11,10 +11,9 @@ from gpufix.edits.startup import apply_edits
 from gpufix.edits.upgrade_limit import with_limit
 from gpufix.model import steps
 from gpufix.model.errors import HostError
-from gpufix.model.installs import ChangePython
+from gpufix.model.installs import ChangePython, InstallToolkit
 from gpufix.model.journal import Joined, Loaded, PathState
 from gpufix.model.names import LOADER_CACHE
-from gpufix.model.user_toolkits import InstallToolkit
 from gpufix.onhost.packages.keys import verified_key
 from gpufix.onhost.process import find_tool
 from gpufix.onhost.reading import device_major

@@ -10,8 +10,9 @@ import tempfile
 from typing import Mapping
 
 from gpufix.model.errors import HostError
+from gpufix.model.installs import InstallToolkit
 from gpufix.model.steps import CreateEnvironment
-from gpufix.model.user_toolkits import COMPAT, InstallToolkit
+from gpufix.model.user_toolkits import COMPAT
 from gpufix.onhost.accounts import account_of
 from gpufix.onhost.installers.tools import last_words
 from gpufix.onhost.process import SYSTEM_ENV, run, run_to_its_end

@@ -7,11 +7,12 @@ from gpufix.components.choices import Clash, compiles_ptx_of, in_range, runs_on
 from gpufix.components.driver import installed_driver
 from gpufix.components.toolkit import TOOLKIT
 from gpufix.knowledge import vendor
+from gpufix.model.installs import InstallToolkit
 from gpufix.model.machine import Toolkit
 from gpufix.model.names import version_key
 from gpufix.model.recipe import as_written
 from gpufix.model.steps import EditList, MoveAside, WriteFile
-from gpufix.model.user_toolkits import COMPAT, InstallToolkit
+from gpufix.model.user_toolkits import COMPAT
 from gpufix.planner.context import Context, Fix, by_hand
 from gpufix.planner.user_source import takes_compat
 
