@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import graphlib
 import json
 import re
 import shutil
@@ -63,6 +64,24 @@ def test_imports_point_toward_the_model(package):
     depth = {name: index for index, row in enumerate(LAYERS) for name in row.split()}
     imported = {name[1] for name in imports_of(package) if name[0] == "gpufix" and name[1:]} - {package}
     assert [name for name in imported if depth[name] >= depth[package]] == []
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    files = {}
+    for file in SOURCE.rglob("*.py"):
+        parts = file.relative_to(SOURCE.parent).with_suffix("").parts
+        files[".".join(parts).removesuffix(".__init__")] = file
+    graph = {}
+    for module, file in files.items():
+        imported = set()
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                full_names = (f"{node.module}.{alias.name}" for alias in node.names)
+                imported.update(name if name in files else node.module for name in full_names)
+        graph[module] = (imported & files.keys()) - {module}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(files)  # It raises, and names the cycle.
 
 
 @pytest.mark.parametrize("package", ["model", "edits", "onhost"])

@@ -27,7 +27,7 @@ def manager_for(platform: Platform, proxies: Mapping[str, str] | None = None) ->
 def database_for(platform: Platform) -> Database | None:
     """Every manager is one. apt's is plain files, so a probe need not load the rest of that manager."""
     if _has_apt(platform):
-        from gpufix.onhost.packages.apt_files import AptDatabase
+        from gpufix.onhost.packages.apt_database import AptDatabase
 
         return AptDatabase()
     return manager_for(platform)

@@ -7,9 +7,9 @@ import os
 import re
 from typing import Iterator, NamedTuple
 
-from gpufix.model.packages import APT_UPGRADE_LIMIT, Need, Package, Source, branch_in_name
-from gpufix.onhost.packages.database import Database, own_holds, whose_hold, without_credentials
-from gpufix.onhost.reading import first_match, read_text
+from gpufix.model.packages import Package, Source, branch_in_name
+from gpufix.onhost.packages.database import own_holds, whose_hold, without_credentials
+from gpufix.onhost.reading import read_text
 
 SOURCE_FOLDER = "/etc/apt/sources.list.d"
 _STATUS = "/var/lib/dpkg/status"
@@ -31,30 +31,6 @@ _MUST_AGREE = (
 )
 _FALSE = ("no", "false", "without", "off", "disable", "0")  # as apt reads a setting, in any case
 _SETTLED = ("installed", "triggers-awaited", "triggers-pending")
-
-
-class AptDatabase(Database):
-    name = "apt"
-    exclusion_file = "/etc/apt/preferences.d/gpufix-no-linux-driver"
-
-    def driver_needs(self) -> tuple[Need, ...]:
-        from gpufix.onhost.packages.needs import driver_needs
-
-        return driver_needs(status_text())
-
-    def installed(self) -> list[Package]:
-        return installed()
-
-    def upgrade_limit(self) -> str | None:
-        return first_match(r"^# Limit: ([\d.]+)$", read_text(APT_UPGRADE_LIMIT))
-
-    def sources(self) -> list[Source]:
-        return sources()
-
-    def digest(self) -> str | None:
-        from gpufix.onhost.packages.apt_digest import digest
-
-        return digest()
 
 
 class Status(NamedTuple):

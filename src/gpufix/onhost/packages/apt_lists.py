@@ -12,6 +12,7 @@ from gpufix.model.errors import HostError
 from gpufix.model.packages import APT_LISTS, Offer, branch_in_name
 from gpufix.model.transactions import Repository
 from gpufix.onhost.packages import apt_files
+from gpufix.onhost.packages.apt_database import AptDatabase
 from gpufix.onhost.packages.database import without_credentials
 from gpufix.onhost.packages.manager import Manager, complaint, offers_from
 from gpufix.onhost.process import Finished
@@ -26,7 +27,7 @@ _MODULES_OF_ONE_KERNEL = re.compile(r"linux-(modules|objects)-nvidia-.*-\d+\.\d+
 _DRIVER_VERSION = "580.1"  # Lets a name be judged before its version is known.
 
 
-class AptLists(apt_files.AptDatabase, Manager):
+class AptLists(AptDatabase, Manager):
     _lists = APT_LISTS
 
     def fetch(self, url: str, most_bytes: int) -> bytes:
